@@ -26,7 +26,6 @@ from tests.support.broker import free_port
 from tests.support.browser import overflows_sideways, table_rows, visit
 from tests.support.cli import edge, read_csv
 from tests.support.http import get, get_json
-from tests.support.postgres import Postgres
 from tests.support.voyage import fuel_record, minute_record, sailing, vessel_record
 
 ZONE = ZoneInfo("Asia/Kathmandu")  # 5:45 ahead, so midnight falls inside an hour and inside a trip
@@ -42,18 +41,9 @@ def voyage(vessel="tug-01"):
     yield Alert("excess_burn", "port", START_S + 4 * 3600, MARKUP)
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, tmp_path):
-    database = (
-        tmp_path / "shore.db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
-    )
-    with closing(Store(database)) as opened:
+@pytest.fixture
+def store(db):
+    with closing(Store(db)) as opened:
         opened.add("tug-01", voyage())
         yield opened
 
