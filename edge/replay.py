@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from drivers.modbus import UNKNOWN_METER
-from drivers.nmea import GOOD, OTHER
-from edge.capture.events import Event
+from drivers.modbus.decode import UNKNOWN_METER
+from drivers.nmea0183.decode import GOOD, OTHER
 from edge.capture.reader import merged_events, open_recordings, overlapping_captures
-from edge.capture.recording import Recording
+from edge.capture.recordings.recording import Recording
 from edge.config.load import Config
 from edge.errors import UserError
 from edge.pipeline.core import Pipeline
-from edge.pipeline.decode import OUT_OF_ORDER
+from edge.pipeline.decode.stage import OUT_OF_ORDER
+from edge.records.events import Event
 from edge.records.types import Record, Seconds
 
 # Large enough that the cost of each NumPy call vanishes, small enough to keep memory flat.

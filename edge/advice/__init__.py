@@ -1,1 +1,1 @@
-"""Speed advice: what the vessel has burnt at each speed, and what follows from it."""
+"""The arithmetic of speed advice: what the vessel has burnt at each speed, and what follows from it."""

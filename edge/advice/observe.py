@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.pipeline.derive import vector
+from edge.pipeline.align.derive import vector
 from edge.records.types import Floats, Minute, Times
 
 Vectors = NDArray[np.complex128]  # north + i east

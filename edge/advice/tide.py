@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.advice.observe import Vectors
 from edge.errors import UserError
-from edge.pipeline.derive import vector
+from edge.pipeline.align.derive import vector
 from edge.records.channels import channel
 from edge.records.types import Floats, Times
 
@@ -19,7 +19,7 @@ MAX_GAP_S = 4.5 * 3600
 class TideTable:
     def __init__(self, path: Path, zone: tzinfo) -> None:
         """Times with no offset are in `zone`. Raises UserError, naming the line, for a table that cannot be used."""
-        from edge.tables.reading import read_table  # most vessels have no table
+        from edge.tables.read import read_table  # most vessels have no table
 
         if not path.is_file():
             raise UserError(f"advice.tide_table: there is no file {path}.")

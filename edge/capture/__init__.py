@@ -1,1 +1,1 @@
-"""The event stream on disk: our own captures, and other loggers' recordings."""
+"""The event stream on disk: writing our own captures, and reading any recordings."""

@@ -6,11 +6,11 @@ from itertools import chain, pairwise
 from operator import itemgetter
 from pathlib import Path
 
-from drivers.nmea import DAY_MS
-from edge.capture.events import Event
+from drivers.nmea0183.decode import DAY_MS
 from edge.capture.folder import CAPTURE_NAME
-from edge.capture.recording import NotARecording, Recording
+from edge.capture.recordings.recording import NotARecording, Recording
 from edge.errors import UserError
+from edge.records.events import Event
 from edge.records.times import parse_time_s
 
 _TIME = itemgetter(0)

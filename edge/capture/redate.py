@@ -1,6 +1,6 @@
 """Dating the events that a gateway recorded before it knew the time."""
 
-from edge.capture.events import BOOT, CLOCK, GATEWAY, Event
+from edge.records.events import BOOT, CLOCK, GATEWAY, Event
 
 # The gateway settles for its system clock after five minutes, so a longer wait means that no clock event is coming.
 _MAX_HOLD_MS = 600_000

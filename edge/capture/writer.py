@@ -9,8 +9,8 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
-from edge.capture.events import HEADER, Event, format_event
 from edge.capture.folder import GZIP, RESERVE_BYTES, capture_name, captures_in, prune, seal
+from edge.records.events import HEADER, Event, format_event
 
 _HOUR_MS = 3_600_000
 _MAX_TEXT_BYTES = 16_000_000  # a start after a crash holds one file's text in memory

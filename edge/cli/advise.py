@@ -30,12 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from edge.advice.answer import Passage
-    from edge.advice.history import read_history
-    from edge.advice.question import answer_question
-    from edge.advice.report import as_text
-    from edge.advice.weather import Given
-    from edge.displays.page import write_page
+    from edge.tools.advise.answer import Passage
+    from edge.tools.advise.minutes import read_history
+    from edge.tools.advise.question import answer_question
+    from edge.tools.advise.report import as_text
+    from edge.tools.advise.weather import Given
+    from edge.web.page import write_page
 
     _check(args)
     config = load_config(args.config)

@@ -5,15 +5,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from edge import __version__
-from edge.commission.check_plant import check_installation
-from edge.commission.overview import overview
-from edge.commission.sheet import is_sheet, sheet_text, tally
-from edge.commission.trial import read_trial
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.files import staged_file
 from edge.pipeline.core import Pipeline
 from edge.records.times import iso_time
+from edge.tools.commission.check_plant import check_installation
+from edge.tools.commission.overview import overview
+from edge.tools.commission.sheet import is_sheet, sheet_text, tally
+from edge.tools.commission.trial import read_trial
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace
 from math import inf
 from pathlib import Path
 
-from edge.cleaning.output import write_csv, write_report
-from edge.cleaning.series import read_series
-from edge.cleaning.trial import config_text, make_plan, run_trial
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.files import staged_folder
 from edge.records.times import parse_time_s
+from edge.tools.clean.output import write_csv, write_report
+from edge.tools.clean.run import config_text, make_plan, run_trial
+from edge.tools.clean.series import read_series
 from filters.stream import CannotFit
 
 CSV_NAME, PAGE_NAME = "cleaned.csv", "cleaned.html"

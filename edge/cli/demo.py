@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from edge.displays.account import KINDS
-from edge.displays.wording import number
+from edge.formats.wording import number
+from edge.history.coverage import KINDS
 
 DAY_S = 8 * 3600
 
@@ -22,12 +22,12 @@ def run(args: Namespace) -> None:
     # Ended either way, it stops what it started and clears up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if args.live:
-        from edge.demo.live import run_live
+        from edge.tools.demo.live import run_live
 
         with suppress(KeyboardInterrupt):
             run_live(_say)
         return
-    from edge.demo.day import run_day
+    from edge.tools.demo.day import run_day
 
     day = run_day(args.out, DAY_S, _say)
     row = day.history.whole.row

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from edge.config.strict import suggestion
 from edge.errors import UserError
+from edge.formats.folder import write_output
 from edge.shore.database import database_faults
 from edge.shore.store import Store
-from edge.tables.output import write_output
 
 
 def add_store_arguments(parser: ArgumentParser) -> None:

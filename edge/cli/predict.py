@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from edge.config.load import load_config
-from edge.train.options import add_table_options, day_first, mapped_sources
-from edge.train.predict import predict_table
+from edge.tools.train.options import add_table_options, day_first, mapped_sources
+from edge.tools.train.predict import predict_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:

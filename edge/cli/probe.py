@@ -12,10 +12,10 @@ from rich.live import Live
 from rich.text import Text
 
 from drivers.ports.endpoint import Endpoint, Parity
-from edge.commission.listening import Show
-from edge.commission.probe import STABLE_NAMES, Finding, Hints, config_section, probe_configured, probe_port
 from edge.config.load import load_config
 from edge.errors import UserError
+from edge.tools.commission.listening import Show
+from edge.tools.commission.probe import STABLE_NAMES, Finding, Hints, config_section, probe_configured, probe_port
 
 _LIMITS = {"seconds": (0.1, 3600), "baud": (300, 4_000_000), "timeout": (0.02, 3), "register": (0, 65_534)}
 

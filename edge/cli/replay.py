@@ -11,13 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from edge.capture.events import Event
 from edge.capture.reader import open_recordings
-from edge.capture.recording import Recording
+from edge.capture.recordings.recording import Recording
 from edge.config.load import load_config
 from edge.errors import UserError
+from edge.formats.folder import write_output
+from edge.records.events import Event
 from edge.replay import Replay
-from edge.tables.output import write_output
 
 # A paced replay does not sit through a night with the power off.
 _MAX_PAUSE_MS = 10_000
@@ -49,7 +49,7 @@ def run(args: Namespace) -> None:
         blocks = _with_progress(blocks, replay.recordings)
     records = replay.records(blocks)
     if args.broker:
-        from edge.link.replay import publish_replay
+        from edge.uplink.publish_replay import publish_replay
 
         for recording in replay.recordings:
             if not recording.has_date:

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from edge.config.strict import suggestion
-from edge.displays.period import Period, checked_period, parse_period
 from edge.displays.report.write import jobs_csv_path, trip_period, write_report
-from edge.displays.sources import FolderSource, Source
 from edge.errors import UserError
+from edge.history.period import Period, checked_period, parse_period
+from edge.history.sources import FolderSource, Source
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def _source(args: Namespace) -> Iterator[Source]:
         yield source
         return
     # Only a report from the database waits for SQLAlchemy to load.
-    from edge.displays.store_source import StoreSource
+    from edge.shore.source import StoreSource
     from edge.shore.store import Store
 
     with closing(Store(args.db, create=False)) as store:

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from edge.service.host import HostTime
-from edge.service.process import serve
+from edge.gateway.process import serve
+from edge.system.host import HostTime
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from edge.config.links import LinkSettings, MqttSettings
 from edge.errors import UserError
-from edge.service.host import notify
-from edge.service.log import start_logging
 from edge.shore.database import database_faults
 from edge.shore.service import Shore
 from edge.shore.store import Store
+from edge.system.host import notify
+from edge.system.log import start_logging
 
 _BROKER_KEYS = ("username", "password_file", "ca_file", "cert_file", "key_file", "allow_plain")
 

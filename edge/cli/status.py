@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import json
 
 from edge.config.load import load_config
-from edge.service.status_text import status_text
-from edge.service.storage import ask_status
+from edge.gateway.status_text import status_text
+from edge.gateway.storage import ask_status
 
 
 def add_arguments(parser: ArgumentParser) -> None:

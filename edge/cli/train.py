@@ -5,11 +5,11 @@ from pathlib import Path
 
 from edge.config.load import load_config
 from edge.errors import UserError
-from edge.pipeline.predict_expected import TARGET
-from edge.train.options import add_table_options, day_first, mapped_sources
-from edge.train.request import FAMILY_NAMES, Request
-from edge.train.run import run_training
-from edge.train.units import SPEEDS, canonical_name
+from edge.pipeline.predict.expected import TARGET
+from edge.tools.train.options import add_table_options, day_first, mapped_sources
+from edge.tools.train.request import FAMILY_NAMES, Request
+from edge.tools.train.run import run_training
+from edge.tools.train.units import SPEEDS, canonical_name
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from drivers.meters import Profile
+from drivers.flowmeters.profile import Profile
 from edge.config.cleaning import CleaningSettings
 from edge.config.display import DisplaySettings
 from edge.config.hull import AdviceSettings, HullSettings, hull_of

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
 
-from drivers.meters import PROFILE_DIR, UNITS, ByteOrder, Profile
+from drivers.flowmeters.profile import PROFILE_DIR, UNITS, ByteOrder, Profile
 from edge.config.strict import BadKey, Positive, Settings, convert, read_toml, suggestion
 
 

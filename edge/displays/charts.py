@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from edge.displays import minutes as minute_series
-from edge.displays.minutes import Minutes
+from edge.history import minutes as minute_series
+from edge.history.minutes import Minutes
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Floats, Times
 

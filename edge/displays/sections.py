@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from edge.displays import charts
-from edge.displays.account import KINDS, Account
-from edge.displays.history import History
-from edge.displays.minutes import above_expected_pct
-from edge.displays.page import Badge, Block, Fact, Link, Notice, Section, Table
-from edge.displays.period import Span, local_date, time_text
-from edge.displays.wording import UNKNOWN, alert_title, duration, number
+from edge.formats.wording import UNKNOWN, alert_title, duration, number
+from edge.history.coverage import KINDS, Account
+from edge.history.minutes import above_expected_pct
+from edge.history.period import Span, local_date, time_text
+from edge.history.vessel import History
 from edge.records.channels import ACTIVITIES
-from edge.tables.periods import Totals
+from edge.records.totals import Totals
+from edge.web.page import Badge, Block, Fact, Link, Notice, Section, Table
 
 FUEL_HEADER = ["Fuel, kg", "Measured", "Recovered", "Estimated", "Coverage"]
 CO2_HEADER = "CO₂, kg"

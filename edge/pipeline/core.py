@@ -7,29 +7,29 @@ import numpy as np
 from msgspec import Struct
 
 from edge import __version__
-from edge.capture.events import BOOT, CLOCK, GATEWAY, STOP, Event
 from edge.capture.redate import UNSET, clock_step
 from edge.config.load import Config, fingerprint
-from edge.pipeline import derive
-from edge.pipeline.account import Account
-from edge.pipeline.activity import Activity
-from edge.pipeline.advise import Adviser
-from edge.pipeline.alerts import Alerts
-from edge.pipeline.align import Aligner
-from edge.pipeline.announce import Announcer
-from edge.pipeline.bow import Bow
-from edge.pipeline.clean import Cleaner
-from edge.pipeline.decode import Decoder, DecodeState
-from edge.pipeline.metering import meter_health
-from edge.pipeline.minutes import Minutes
-from edge.pipeline.motion import Motion
-from edge.pipeline.predict import Predictor
+from edge.pipeline.account.stage import Account
+from edge.pipeline.account.today import Tally
+from edge.pipeline.alerts.stage import Alerts
+from edge.pipeline.align import derive
+from edge.pipeline.align.double_ender import Bow
+from edge.pipeline.align.stage import Aligner
+from edge.pipeline.clean.stage import Cleaner
+from edge.pipeline.decode.meters import meter_health
+from edge.pipeline.decode.stage import Decoder, DecodeState
+from edge.pipeline.predict.stage import Predictor
 from edge.pipeline.rows import Rows
 from edge.pipeline.state import pack, unpack
-from edge.pipeline.tally import Tally
-from edge.pipeline.trips import Trips
+from edge.pipeline.summary.minutes import Minutes
+from edge.pipeline.summary.vessel import Announcer
+from edge.pipeline.voyage.activity import Activity
+from edge.pipeline.voyage.motion import Motion
+from edge.pipeline.voyage.speed_advice import Adviser
+from edge.pipeline.voyage.trips import Trips
 from edge.records.channels import Quality, column_order, rounded
-from edge.records.health import CoreHealth
+from edge.records.events import BOOT, CLOCK, GATEWAY, STOP, Event
+from edge.records.status import CoreHealth
 from edge.records.types import Fuel, Record, Seconds
 
 STATE_VERSION = 1

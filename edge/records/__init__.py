@@ -1,1 +1,1 @@
-"""What the core produces: channels, records and status."""
+"""The data that the packages share: events, channels, records, totals and the status."""

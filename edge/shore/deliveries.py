@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from edge.link.ranges import Ranges, size, union, without
-from edge.link.wire.messages import MAX_RANGES, Announcement, Batch, Receipt, Stream, count_records, stream_of
 from edge.shore.database import upsert
 from edge.shore.schema import deliveries
+from edge.wire.messages import MAX_RANGES, Announcement, Batch, Receipt, Stream, count_records, stream_of
+from edge.wire.ranges import Ranges, size, union, without
 
 _Key = tuple[str, str, Stream]
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import json
 
-from edge.link.status import Status
+from edge.records.status import Status
 
 Presence = Literal["online", "meter failed", "asleep", "stopped", "out of contact", "replay only"]
 

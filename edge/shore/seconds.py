@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import json
 from sqlalchemy import Connection, select
 
-from edge.link.wire.grid import Grid, plain_quality
 from edge.records.channels import column_order
+from edge.records.grid import Grid, plain_quality
 from edge.records.types import Seconds
 from edge.shore.database import insert_into, upsert
 from edge.shore.schema import layouts, seconds

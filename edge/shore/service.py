@@ -11,14 +11,14 @@ from sqlalchemy.exc import OperationalError
 
 from edge.config.links import Encoding, LinkSettings
 from edge.config.vessel import VESSEL_ID
-from edge.link.connection import Connection, Credentials, LinkDown, Waker
-from edge.link.status import Status
-from edge.link.wire import codec
-from edge.link.wire.messages import RECORD_TOPICS, Announcement, BadMessage, count_records, receipt_topic, up_topic
-from edge.service.host import notify
+from edge.mqtt import Connection, Credentials, LinkDown, Waker
+from edge.records.status import Status
 from edge.shore.database import reason_of
 from edge.shore.store import Store
 from edge.shore.writing import Arrivals
+from edge.system.host import notify
+from edge.wire import codec
+from edge.wire.messages import RECORD_TOPICS, Announcement, BadMessage, count_records, receipt_topic, up_topic
 
 log = logging.getLogger(__name__)
 

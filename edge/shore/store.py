@@ -8,8 +8,7 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from edge.link.status import Status
-from edge.link.wire.messages import Receipt, start_of
+from edge.records.status import Status
 from edge.records.types import Record, Seconds, Summary, Vessel
 from edge.shore import schema
 from edge.shore.database import open_database, transaction
@@ -17,6 +16,7 @@ from edge.shore.presence import Contact, Outage
 from edge.shore.seconds import read_seconds
 from edge.shore.spans import overlapping
 from edge.shore.writing import Arrivals, forget_replays, write
+from edge.wire.messages import Receipt, start_of
 
 _END_OF_TIME_S = 2**40
 

@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from edge.link.status import Status
-from edge.link.wire.messages import Announcement, Batch, Receipt
+from edge.records.status import Status
 from edge.records.types import Fuel, Record, Seconds, Summary, Vessel
 from edge.shore import schema
 from edge.shore.database import insert_into, upsert
@@ -18,6 +17,7 @@ from edge.shore.deliveries import Deliveries
 from edge.shore.presence import Contact
 from edge.shore.seconds import write_seconds
 from edge.shore.spans import Row, end_of, write_spans
+from edge.wire.messages import Announcement, Batch, Receipt
 
 MAX_SET_ASIDE = 100  # for each vessel and reason, so that a faulty sender cannot fill the disk
 _SET_ASIDE_BYTES = 16_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from edge.config.writing import toml_table
+from edge.config.toml_text import toml_table
 from edge.sim.craft import Craft
 from edge.sim.registers import MAKES
 from edge.sim.sentences import PORT_OF

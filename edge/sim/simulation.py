@@ -10,9 +10,9 @@ from pathlib import Path
 from random import Random
 from struct import pack
 
-from edge.capture.events import HEADER, NMEA, RX, TX, Event, format_event
 from edge.errors import UserError
 from edge.files import staged_folder
+from edge.records.events import HEADER, NMEA, RX, TX, Event, format_event
 from edge.sim.config_text import BUS, config_text
 from edge.sim.craft import CRAFT, Weather
 from edge.sim.faults import FAULTS, Fault, aimed, parse_fault, possible_faults, scheduled

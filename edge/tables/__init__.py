@@ -1,1 +1,1 @@
-"""Records as tables, for a replay and for shore alike, and users' tables as columns."""
+"""Reading users' tables, as they save them."""

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from edge.config.load import load_config
-from edge.pipeline.clean import Cleaner
+from edge.pipeline.clean.stage import Cleaner
 from edge.pipeline.state import pack
 from edge.records.times import parse_time_s
 from edge.records.types import Seconds

@@ -7,12 +7,12 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-from edge.commission.check_plant import check_installation
-from edge.commission.trial import read_trial
 from edge.config.load import load_config
 from edge.sim.craft import CRAFT
 from edge.sim.faults import MISTAKES, Fault
 from edge.sim.simulation import Simulation
+from edge.tools.commission.check_plant import check_installation
+from edge.tools.commission.trial import read_trial
 
 SEEDS = range(200, 208)
 CHECK_OF = {"swapped_sides": "side", "swapped_supply_return": "pair", "wrong_unit": "unit", "zero_offset": "zero"}

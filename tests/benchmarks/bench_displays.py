@@ -17,12 +17,12 @@ from edge.config.load import load_config
 from edge.displays.bridge import Bridge
 from edge.displays.fleet import serve
 from edge.displays.fleet.api import MAX_SPAN_S
-from edge.displays.fleet.rollups import Refresher, rollups
-from edge.link.status import Status
 from edge.records.channels import FIXED_NAMES
+from edge.records.status import Status
 from edge.records.times import iso_time
 from edge.records.types import Alert, Minute, Seconds
 from edge.shore import schema
+from edge.shore.rollups import Refresher, rollups
 from edge.shore.store import Store
 from tests.support.http import get
 from tests.support.postgres import Postgres

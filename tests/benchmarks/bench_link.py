@@ -14,14 +14,14 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
-from edge.link.connection import KEEPALIVE_S
-from edge.link.link import Link
-from edge.link.outbox import Outbox
-from edge.link.sender import Sender
-from edge.link.uplink import Uplink
-from edge.link.wire.messages import count_records
+from edge.mqtt import KEEPALIVE_S
+from edge.outbox.outbox import Outbox
 from edge.records.types import Alert, Fuel, Seconds
 from edge.shore.store import Store
+from edge.uplink.link import Link
+from edge.uplink.sender import Sender
+from edge.uplink.uplink import Uplink
+from edge.wire.messages import count_records
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.certificates import make_certificates
 from tests.support.link_faults import run_faults

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edge.config.load import load_config
-from edge.pipeline.predict import Predictor
+from edge.pipeline.predict.stage import Predictor
 from edge.sim.simulation import Simulation
-from edge.tables.reading import read_table
+from edge.tables.read import read_table
 from tests.support.cli import EDGE
 from tests.support.fuel_data import PLANT, rows_of, tug_columns, tug_config, write_table
 
@@ -41,7 +41,7 @@ MONTH_ROWS = 30 * 86_400
 RESIDENT = """
 import sys, pathlib
 from edge.config.load import load_config
-from edge.pipeline.predict import Predictor
+from edge.pipeline.predict.stage import Predictor
 from tests.support.fuel_data import rows_of, tug_columns
 predictor, columns = Predictor(load_config(pathlib.Path(sys.argv[1])), 8), tug_columns(600)
 columns["stw_kn"] = columns["sog_kn"]

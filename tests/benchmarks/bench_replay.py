@@ -18,7 +18,7 @@ def parse_everything(path):
 
     import pynmea2
 
-    from drivers.modbus import crc16
+    from drivers.modbus.decode import crc16
 
     with (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="latin-1") as lines:
         for line in lines:

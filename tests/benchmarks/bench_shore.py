@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 from sqlalchemy import func, select, text
 
-from edge.link.wire import codec, compact, plain
-from edge.link.wire.messages import STREAMS, Announcement, Batch, Receipt, count_records, stream_of
 from edge.records.types import Seconds
 from edge.shore import schema
 from edge.shore.store import Store
+from edge.wire import codec, compact, json_batch
+from edge.wire.messages import STREAMS, Announcement, Batch, Receipt, count_records, stream_of
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.postgres import Postgres
 from tests.support.shipping import start_shore
@@ -35,7 +35,7 @@ def traffic(commits, encoding):
                     batches[stream] = Batch(OUTBOX, ends[stream], own)
                     ends[stream] += count_records(own)
             waiting = []
-        messages = [(stream, plain.encode_batch(batch)) for stream, batch in batches.items()]
+        messages = [(stream, json_batch.encode_batch(batch)) for stream, batch in batches.items()]
         if batches and encoding == "compact":
             parts = [(batch.seq, compact.pack_records(batch.records)) for batch in batches.values()]
             messages = [("compact", compact.encode_message(OUTBOX, False, parts))]

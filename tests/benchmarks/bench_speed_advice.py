@@ -19,17 +19,17 @@ from threadpoolctl import threadpool_limits
 from edge.config.hull import HullSettings
 from edge.config.load import Config, load_config
 from edge.config.vessel import VesselSettings
-from edge.pipeline.activity import TRANSIT
-from edge.pipeline.advise import Adviser
 from edge.pipeline.core import Pipeline
+from edge.pipeline.voyage.activity import TRANSIT
+from edge.pipeline.voyage.speed_advice import Adviser
 from edge.records.types import Seconds
 from edge.sim.craft import Weather
 from edge.sim.simulation import START_S, Simulation
 from edge.sim.skipper import Transit
-from edge.train.request import Request
-from edge.train.speed import hold_out_last
-from edge.train.speed_rows import read_ship
-from edge.train.units import parse_map
+from edge.tools.train.request import Request
+from edge.tools.train.speed.fit import hold_out_last
+from edge.tools.train.speed.rows import read_ship
+from edge.tools.train.units import parse_map
 from models.features import feature_matrix, feature_names
 from models.hull.holtrop import CalmWater
 from models.hull.particulars import MS_PER_KN

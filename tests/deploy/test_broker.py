@@ -17,8 +17,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from deploy.broker import BROKER_CONFIG, FOLDER, issue, revoke, set_up
 from deploy.machine import SHORE_OPTIONS, Machine, Refusal
-from edge.link.wire.messages import MAX_MESSAGE_BYTES
 from edge.shore.store import Store
+from edge.wire.messages import MAX_MESSAGE_BYTES
 from tests.support.broker import free_port, wait_until
 from tests.support.shipping import T0, Gateway, content, make_records, start_shore
 

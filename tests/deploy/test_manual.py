@@ -2,8 +2,8 @@ from pathlib import Path
 from typing import get_args
 
 from drivers.ports.endpoint import Fault
-from edge.displays.wording import alert_title
-from edge.link.status import LinkState
+from edge.formats.wording import alert_title
+from edge.records.status import LinkState
 from edge.records.types import Alert, AlertKind
 
 

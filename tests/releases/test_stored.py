@@ -7,14 +7,14 @@ import msgspec
 import pytest
 from sqlalchemy import text
 
-from edge.link.outbox import Outbox
-from edge.link.status import Status
-from edge.link.wire import codec
-from edge.link.wire.messages import Announcement, Receipt
+from edge.formats.folder import read_summaries
+from edge.outbox.outbox import Outbox
+from edge.records.status import Status
 from edge.records.types import Alert, Fuel, Minute, Trip, Vessel
 from edge.shore.store import Store
 from edge.shore.writing import Arrivals
-from edge.tables.output import read_summaries
+from edge.wire import codec
+from edge.wire.messages import Announcement, Receipt
 from tests.support.cli import edge
 from tests.support.gateway import Driven, stored
 from tests.support.host import FakeHost

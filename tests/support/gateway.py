@@ -7,18 +7,18 @@ from os import environ
 from unittest.mock import patch
 
 from edge.capture.folder import captures_in, read_flushed
-from edge.capture.stamps import parse_event
+from edge.capture.recordings.stamps import parse_event
 from edge.config.load import load_config
 from edge.errors import Failure
-from edge.link.outbox import Outbox
-from edge.link.wire.codec import decode_batches
-from edge.link.wire.grid import Grid
-from edge.link.wire.messages import STREAMS
+from edge.gateway.gateway import Gateway
+from edge.gateway.storage import ask_status
+from edge.outbox.outbox import Outbox
 from edge.pipeline.core import Pipeline
+from edge.records.grid import Grid
 from edge.records.types import Seconds
 from edge.replay import replay_records
-from edge.service.gateway import Gateway
-from edge.service.storage import ask_status
+from edge.wire.codec import decode_batches
+from edge.wire.messages import STREAMS
 from tests.support.broker import wait_until
 from tests.support.cli import EDGE
 

@@ -1,6 +1,6 @@
 """A machine whose clocks a test moves."""
 
-from edge.service.host import HostTime
+from edge.system.host import HostTime
 
 
 class FakeHost(HostTime):

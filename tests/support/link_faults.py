@@ -16,10 +16,10 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from edge.link.uplink import Uplink
 from edge.records.types import Alert, Fuel, Trip
 from edge.shore.store import Store
 from edge.sim.simulation import START_S, Simulation
+from edge.uplink.uplink import Uplink
 from tests.support.broker import Broker
 from tests.support.gateway import Driven, replayed, write_config
 from tests.support.host import FakeHost
@@ -44,7 +44,7 @@ def gateway_main(config_path, start_s):
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     quick_uplink = partial(Uplink, clock=lambda: 10 * time.monotonic())
-    with patch("edge.service.gateway.Uplink", quick_uplink), patch("edge.link.connection.KEEPALIVE_S", 2):
+    with patch("edge.gateway.gateway.Uplink", quick_uplink), patch("edge.mqtt.KEEPALIVE_S", 2):
         gateway = Driven(config_path, FakeHost(1000 * start_s, synchronised=True))
         print(flush=True)
         began = time.monotonic()

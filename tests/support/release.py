@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
-from edge.capture.stamps import parse_event
+from edge.capture.recordings.stamps import parse_event
 from edge.records.types import Fuel
 from tests.support.tables import read_rows
 

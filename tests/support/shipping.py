@@ -11,13 +11,13 @@ import numpy as np
 from edge.config.links import LinkSettings
 from edge.config.load import Config
 from edge.config.vessel import VesselSettings
-from edge.link.outbox import Outbox
-from edge.link.status import Status
-from edge.link.uplink import Uplink
+from edge.outbox.outbox import Outbox
 from edge.records.channels import Quality, channel
+from edge.records.status import Status
 from edge.records.types import Fuel, Minute, Seconds, Vessel
 from edge.shore.service import Shore
 from edge.shore.store import Store
+from edge.uplink.uplink import Uplink
 from tests.support.broker import wait_until
 from tests.support.cli import EDGE
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from edge.config.load import load_config
-from edge.pipeline.derive import bearing_deg, vector
+from edge.pipeline.align.derive import bearing_deg, vector
 from edge.pipeline.rows import Rows
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Minute

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from edge.capture.reader import open_recordings
 from edge.config.load import load_config
-from edge.link.status import PortStatus, Status
 from edge.pipeline.core import Pipeline
+from edge.records.status import PortStatus, Status
 from edge.records.types import Seconds
 from edge.replay import Replay
 from edge.sim.simulation import Simulation

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from edge.config.load import Config
 from edge.displays.bridge.recent import Recent
-from edge.displays.server import WebServer
-from edge.link.status import Status
+from edge.records.status import Status
 from edge.records.types import Record
+from edge.web.server import WebServer
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette

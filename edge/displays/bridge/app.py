@@ -8,12 +8,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from edge.config.load import Config
-from edge.displays import metrics
 from edge.displays.bridge.health import engineer_view
 from edge.displays.bridge.recent import Recent
 from edge.displays.bridge.skipper import is_night, now_view, trend_view
-from edge.displays.web import json_response, static, static_file
-from edge.link.status import Status
+from edge.formats import prometheus
+from edge.records.status import Status
+from edge.web.guard import json_response, static, static_file
 
 
 def make_app(config: Config, recent: Recent) -> Starlette:
@@ -43,8 +43,8 @@ def make_app(config: Config, recent: Recent) -> Starlette:
         status, values = present()
         return json_response({"status": status, "values": values})
 
-    async def prometheus(_: Request) -> Response:
-        return Response(_metrics(config.vessel.id, *present()).text(), media_type=metrics.MEDIA_TYPE)
+    async def metrics(_: Request) -> Response:
+        return Response(_metrics(config.vessel.id, *present()).text(), media_type=prometheus.MEDIA_TYPE)
 
     return Starlette(
         routes=[
@@ -52,7 +52,7 @@ def make_app(config: Config, recent: Recent) -> Starlette:
             Route("/api/trend", trend),
             Route("/api/engineer", engineer),
             Route("/api/status", whole_status),
-            Route("/metrics", prometheus),
+            Route("/metrics", metrics),
             Route("/", bridge_page),
             Route("/engineer", engineer_page),
             Route("/static/{name}", static),
@@ -60,8 +60,8 @@ def make_app(config: Config, recent: Recent) -> Starlette:
     )
 
 
-def _metrics(vessel: str, status: Status | None, values: dict[str, float]) -> metrics.Metrics:
-    out = metrics.Metrics({"vessel": vessel})
+def _metrics(vessel: str, status: Status | None, values: dict[str, float]) -> prometheus.Metrics:
+    out = prometheus.Metrics({"vessel": vessel})
     out.add("core_up", status is not None)
     if status is None:
         return out

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from edge.displays.wording import Tone, alert_title, duration, megabytes, number
-from edge.link.status import Status
+from edge.formats.wording import Tone, alert_title, duration, megabytes, number
+from edge.records.status import Status
 
 _TONES: dict[str, Tone] = {
     "ok": "good",

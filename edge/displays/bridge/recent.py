@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edge.config.load import Config
-from edge.link.status import Status
+from edge.records.status import Status
 from edge.records.types import Record, Seconds
 
 TREND_S = 900

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 from edge.config.load import Config
 from edge.displays.bridge.health import health_light
 from edge.displays.bridge.recent import TREND_S, Recent
-from edge.displays.minutes import MIN_PER_MILE_KN
-from edge.link.status import Status
+from edge.history.minutes import MIN_PER_MILE_KN
 from edge.records.channels import ACTIVITIES
+from edge.records.status import Status
 
 TREND_STEP_S = 5
 NAVIGATION = ("sog_kn", "wind_true_speed_ms", "wind_true_dir_deg", "wind_rel_speed_ms", "wind_rel_angle_deg")

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge.displays.fleet.app import make_app
-from edge.displays.fleet.rollups import Refresher
-from edge.displays.server import WebServer
 from edge.errors import Failure
+from edge.shore.rollups import Refresher
 from edge.shore.store import Store
+from edge.web.server import WebServer
 
 log = logging.getLogger(__name__)
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from edge.displays import minutes
-from edge.displays.account import KINDS
 from edge.displays.fleet.glance import Glance
-from edge.displays.history import History
-from edge.displays.metrics import Metrics
-from edge.displays.period import Period, parse_period
-from edge.displays.sources import Source
 from edge.errors import UserError
+from edge.formats.prometheus import Metrics
+from edge.formats.seconds_csv import SecondsCsv
+from edge.formats.totals_csv import interval_row, write_csv
+from edge.history import minutes
+from edge.history.coverage import KINDS
+from edge.history.period import Period, parse_period
+from edge.history.sources import Source
+from edge.history.vessel import History
 from edge.records.times import iso_time, local_day_s
 from edge.records.types import Alert, Fuel, Seconds
 from edge.shore.store import Store
-from edge.tables.seconds_csv import SecondsCsv
-from edge.tables.totals_csv import interval_row, write_csv
 
 Row = dict[str, Any]
 DOWNLOADS = ("days", "trips", "burn", "alerts", "fuel", "samples")

@@ -11,16 +11,16 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from edge.displays import metrics
 from edge.displays.fleet import api, pages
 from edge.displays.fleet.glance import fleet_glance
-from edge.displays.fleet.rollups import RolledSource, StillSumming
-from edge.displays.history import History
-from edge.displays.page import Link
-from edge.displays.period import local_date
-from edge.displays.web import json_response, static
 from edge.errors import UserError
+from edge.formats import prometheus
+from edge.history.period import local_date
+from edge.history.vessel import History
+from edge.shore.rollups import RolledSource, StillSumming
 from edge.shore.store import Store
+from edge.web.guard import json_response, static
+from edge.web.page import Link
 
 RETRY_S = 10
 
@@ -61,9 +61,9 @@ def make_app(store: Store, counters: Callable[[], Mapping[str, int]]) -> Starlet
         file = quote(f"{source.vessel_id}-{local_date(history.period.start_s, source.zone)}-{name}{mark}.csv", safe="")
         return Response(content, 200, {"content-disposition": f'attachment; filename="{file}"'}, "text/csv")
 
-    def prometheus(_: Request) -> Response:
+    def metrics(_: Request) -> Response:
         text = api.fleet_metrics(fleet_glance(store, int(time.time())), counters()).text()
-        return Response(text, media_type=metrics.MEDIA_TYPE)
+        return Response(text, media_type=prometheus.MEDIA_TYPE)
 
     routes = [
         Route("/", fleet_page),
@@ -72,7 +72,7 @@ def make_app(store: Store, counters: Callable[[], Mapping[str, int]]) -> Starlet
         Route("/api/v1/vessels/{vessel}", summary),
         Route("/api/v1/vessels/{vessel}/{table}.csv", table_csv),
         Route("/api/v1/vessels/{vessel}/{table}", table_json),
-        Route("/metrics", prometheus),
+        Route("/metrics", metrics),
         Route("/static/{name}", static),
     ]
     failures = (HTTPException, UserError, StillSumming, OperationalError)

@@ -8,15 +8,15 @@ from typing import TypeVar
 import msgspec
 from sqlalchemy import Executable, func, select, text, tuple_
 
-from edge.displays.account import Account
-from edge.displays.fleet.rollups import RolledSource
-from edge.displays.history import History
-from edge.displays.period import Period
+from edge.history.coverage import Account
+from edge.history.period import Period
+from edge.history.vessel import History
 from edge.records.channels import ACTIVITIES
 from edge.records.times import local_day_s
 from edge.records.types import Alert, Vessel
 from edge.shore import schema
 from edge.shore.presence import Contact, Presence
+from edge.shore.rollups import RolledSource
 from edge.shore.store import Store
 
 # After this long on one request, today's totals are taken as the refresher last left them.

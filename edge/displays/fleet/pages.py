@@ -4,15 +4,15 @@ from datetime import timedelta
 from urllib.parse import quote, urlencode
 
 from edge.displays import sections
-from edge.displays.account import added
 from edge.displays.fleet.api import DOWNLOADS, MAX_SPAN_S, latest_s
 from edge.displays.fleet.glance import Glance
-from edge.displays.history import History
-from edge.displays.page import Badge, Block, Fact, Link, Notice, Section, Table, has_charts, render
-from edge.displays.period import Span, local_date, parse_period, period_text, time_text
-from edge.displays.wording import UNKNOWN, Tone, alert_title, duration, megabytes, number
+from edge.formats.wording import UNKNOWN, Tone, alert_title, duration, megabytes, number
+from edge.history.coverage import added
+from edge.history.period import Span, local_date, parse_period, period_text, time_text
+from edge.history.vessel import History
 from edge.records.times import iso_time
 from edge.shore.presence import Contact, Outage
+from edge.web.page import Badge, Block, Fact, Link, Notice, Section, Table, has_charts, render
 
 MAX_TRIPS, MAX_EVENTS = 100, 10
 REFRESH_S = 10

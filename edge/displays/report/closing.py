@@ -3,15 +3,15 @@
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from edge.displays.account import Account, added
-from edge.displays.history import History
-from edge.displays.page import Block, Notice, Section, Table
-from edge.displays.period import time_text
 from edge.displays.report.jobs import Job
 from edge.displays.report.soundings import Soundings, Stock
 from edge.displays.sections import CO2_HEADER, FUEL_HEADER, fuel_cells, hours, percent
-from edge.displays.wording import UNKNOWN, number
+from edge.formats.wording import UNKNOWN, number
+from edge.history.coverage import Account, added
+from edge.history.period import time_text
+from edge.history.vessel import History
 from edge.records.times import iso_time
+from edge.web.page import Block, Notice, Section, Table
 
 UNASSIGNED = "Unassigned"
 _JOB_FIGURES = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "coverage_pct", "fuel_l", "co2_kg")

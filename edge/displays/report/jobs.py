@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edge.displays.report.rows import own_rows, times_s
 from edge.errors import UserError
-from edge.tables.reading import read_table
+from edge.tables.read import read_table
 
 
 @dataclass(frozen=True)

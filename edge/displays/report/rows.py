@@ -4,7 +4,7 @@ import math
 from datetime import tzinfo
 
 from edge.errors import UserError
-from edge.tables.reading import Table, column_key
+from edge.tables.read import Table, column_key
 
 MAX_ROWS = 100_000
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from edge.advice.speed_loss import weekly_speed_loss
 from edge.displays import sections
-from edge.displays.history import History
-from edge.displays.page import Section, Table, write_page
-from edge.displays.period import Period, checked_period, parse_span, period_text, time_text
 from edge.displays.report import closing
 from edge.displays.report.jobs import read_jobs
 from edge.displays.report.soundings import read_soundings
-from edge.displays.sources import END_OF_TIME_S, Source
-from edge.displays.wording import number
 from edge.errors import UserError
 from edge.files import staged_folder
+from edge.formats.totals_csv import write_csv
+from edge.formats.wording import number
+from edge.history.period import Period, checked_period, parse_span, period_text, time_text
+from edge.history.sources import END_OF_TIME_S, Source
+from edge.history.vessel import History
 from edge.records.types import Minute
-from edge.tables.totals_csv import write_csv
+from edge.web.page import Section, Table, write_page
 
 MAX_LISTED = 2000  # trips or alerts
 

@@ -14,11 +14,11 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from edge.config.load import load_config
+from edge.formats.totals_csv import interval_row
 from edge.records.times import iso_time
 from edge.records.types import Fuel
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
-from edge.tables.totals_csv import interval_row
 from tests.deploy.guest.vm import Guest
 from tests.support.gateway import stored
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from edge.capture.events import HEADER, format_event
 from edge.capture.reader import merged_events, open_recordings
 from edge.errors import UserError
+from edge.records.events import HEADER, format_event
 from tests.support.frames import NOON_S, sentence
 
 HEADING = sentence("HEHDT,12.0,T")

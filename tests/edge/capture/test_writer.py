@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from edge.capture.events import HEADER, format_event
 from edge.capture.folder import captures_in, read_flushed, seal
-from edge.capture.lines import LineReader
+from edge.capture.recordings.lines import LineReader
 from edge.capture.writer import CaptureWriter
+from edge.records.events import HEADER, format_event
 
 START_MS = 1_772_496_000_000
 

@@ -17,12 +17,11 @@ from edge.displays.bridge import Bridge
 from edge.displays.bridge.health import health_light
 from edge.displays.bridge.recent import Recent
 from edge.displays.bridge.skipper import is_night, now_view, trend_view
-from edge.displays.web import MAX_CONNECTIONS
 from edge.errors import UserError
-from edge.link.status import LinkStatus, OutboxStatus, PortStatus, Status
-from edge.records.health import CoreHealth, MeterHealth
+from edge.records.status import CoreHealth, LinkStatus, MeterHealth, OutboxStatus, PortStatus, Status
 from edge.records.times import parse_time_s
 from edge.records.types import Alert, Seconds
+from edge.web.guard import MAX_CONNECTIONS
 from tests.support.browser import overflows_sideways, table_rows, visit
 from tests.support.http import get, get_json
 

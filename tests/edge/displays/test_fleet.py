@@ -9,19 +9,19 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import func, select
 
-from edge.displays import minutes
-from edge.displays.fleet import pages, rollups, serve
-from edge.displays.fleet.rollups import Refresher, RolledSource, StillSumming
-from edge.displays.history import History
-from edge.displays.period import Period, parse_period
-from edge.displays.store_source import StoreSource
-from edge.link.status import OutboxStatus, Status
-from edge.records.health import CoreHealth, MeterHealth
+from edge.displays.fleet import pages, serve
+from edge.formats.folder import write_output
+from edge.history import minutes
+from edge.history.period import Period, parse_period
+from edge.history.vessel import History
+from edge.records.status import CoreHealth, MeterHealth, OutboxStatus, Status
 from edge.records.times import iso_time, parse_time_s
 from edge.records.types import Alert, Seconds, Trip
+from edge.shore import rollups
+from edge.shore.rollups import Refresher, RolledSource, StillSumming
 from edge.shore.schema import changed_hours
+from edge.shore.source import StoreSource
 from edge.shore.store import Store
-from edge.tables.output import write_output
 from tests.support.broker import free_port
 from tests.support.browser import overflows_sideways, table_rows, visit
 from tests.support.cli import edge, read_csv

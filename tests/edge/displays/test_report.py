@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from edge.cli.main import run_command
-from edge.displays.history import History
-from edge.displays.period import Period, parse_period, period_text
 from edge.displays.report.closing import job_accounts
 from edge.displays.report.jobs import Job
-from edge.displays.sources import FolderSource
-from edge.link.status import OutboxStatus, Status
+from edge.formats.folder import write_output
+from edge.history.period import Period, parse_period, period_text
+from edge.history.sources import FolderSource
+from edge.history.vessel import History
+from edge.records.status import OutboxStatus, Status
 from edge.records.times import parse_time_s
 from edge.records.types import Alert, Fuel, Trip
 from edge.shore.store import Store
-from edge.tables.output import write_output
 from tests.support.browser import overflows_sideways, table_rows, visit
 from tests.support.cli import edge, read_csv
 from tests.support.voyage import fuel_record, sailing, vessel_record

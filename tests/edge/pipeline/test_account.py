@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
+from edge.formats.folder import write_output
 from edge.pipeline.core import Pipeline
 from edge.records.types import Fuel
-from edge.tables.output import write_output
 from tests.support.cli import read_csv
 from tests.support.frames import NOON_S, config_from, exchange, of_type, run_pipeline
 from tests.support.plant import PLANT, Plant

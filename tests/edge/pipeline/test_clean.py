@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from edge.config.load import load_config
 from edge.errors import UserError
-from edge.pipeline.clean import Cleaner, CleanState
+from edge.pipeline.clean.stage import Cleaner, CleanState
 from edge.pipeline.state import pack, unpack
 from edge.records.channels import Quality
 from tests.support.signals import cleaned_rows, joined, manoeuvres, rms, rows_of, with_spikes

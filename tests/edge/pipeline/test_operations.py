@@ -5,10 +5,10 @@ import re
 import pytest
 
 from edge.config.load import load_config
+from edge.formats.folder import write_output
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Alert, Fuel, Minute, Trip
 from edge.sim.simulation import Simulation
-from edge.tables.output import write_output
 from tests.support.cli import read_csv
 from tests.support.frames import NOON_S, config_from, of_type, rows_of, run_pipeline, sentence
 from tests.support.plant import PLANT, Plant

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edge.errors import UserError
-from edge.pipeline.predict import Predictor, PredictState
+from edge.pipeline.predict.stage import Predictor, PredictState
 from edge.pipeline.state import pack, unpack
 from edge.records.channels import Quality
 from tests.support.fuel_data import PLANT, START_S, rows_of, tug_columns, tug_config
@@ -133,7 +133,7 @@ def test_with_no_shaft_sensor_the_hull_gives_a_flagged_estimate(tmp_path):
 
 def test_with_nothing_to_predict_it_says_why_and_leaves_onnxruntime_alone():
     script = (
-        "import sys; from edge.config.load import load_config; from edge.pipeline.predict import Predictor;"
+        "import sys; from edge.config.load import load_config; from edge.pipeline.predict.stage import Predictor;"
         "from tests.support.fuel_data import rows_of; p = Predictor(load_config(None), 0);"
         "p.process(rows_of({'shaft1_rpm': [100]})); print(*p.notices(), 'onnxruntime' in sys.modules)"
     )

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 from msgspec import msgpack
 
-from edge.link.wire import compact, plain
-from edge.link.wire.messages import Batch
 from edge.records.types import Alert, Trip
 from edge.shore import schema
+from edge.wire import compact, json_batch
+from edge.wire.messages import Batch
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.cli import edge
 from tests.support.shipping import (
@@ -27,7 +27,7 @@ OUTBOX = "0123456789ab"
 
 
 def message(*records, seq=0):
-    return plain.encode_batch(Batch(OUTBOX, seq, list(records)))
+    return json_batch.encode_batch(Batch(OUTBOX, seq, list(records)))
 
 
 def test_bad_messages_are_counted_and_set_aside_and_the_rest_go_on(tmp_path, db):

@@ -11,7 +11,7 @@ from sqlalchemy import text
 from sqlalchemy.schema import CreateTable
 
 from edge.errors import Failure, UserError
-from edge.link.status import Status
+from edge.records.status import Status
 from edge.records.types import Alert, Fuel, Minute, Seconds, Trip, Vessel
 from edge.shore import schema
 from edge.shore.store import Store

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import pynmea2
 import pytest
 
-from drivers.meters import UNITS, Read, decode_value
+from drivers.flowmeters.profile import UNITS, Read, decode_value
+from drivers.modbus.master import Master
+from drivers.nmea0183.framer import LineFramer
 from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint, PortError
-from drivers.ports.lines import LineFramer
-from drivers.ports.master import Master
 from edge.config.load import load_config
 from edge.sim.live import TRANSPORTS, LiveSim
 from edge.sim.simulation import Simulation

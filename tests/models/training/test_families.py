@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.train.request import FAMILY_NAMES
+from edge.tools.train.request import FAMILY_NAMES
 from models.file import Card, ModelFile
 from models.runtime import ModelError, run_rows
 from models.training.export import export, features_seen

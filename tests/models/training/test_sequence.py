@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from edge.pipeline.predict import Predictor, PredictState
+from edge.pipeline.predict.stage import Predictor, PredictState
 from edge.pipeline.state import pack, unpack
 from models.file import Card, ModelFile
 from models.forecast import ForecastModel, windows_of

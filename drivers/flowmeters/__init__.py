@@ -1,0 +1,1 @@
+"""Flowmeters: their register maps, and what their readings mean."""

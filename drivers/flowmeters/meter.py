@@ -1,0 +1,135 @@
+"""One meter's registers, read piecemeal, as a mass flow, a mass total and a state of health."""
+
+from collections.abc import Mapping
+from math import frexp, isfinite, ldexp, nan
+
+from msgspec import Struct
+
+from drivers.flowmeters.density import volume_correction
+from drivers.flowmeters.profile import OVERFLOW, UNITS, Profile
+
+# As a share of the fuel's stated density. Outside the first band there is air, water or a wrong unit;
+# outside the second the pipe is empty or the register is not a density at all.
+_USUAL_DENSITY = (0.87, 1.15)
+_POSSIBLE_DENSITY = (0.4, 2.0)
+# A Coriolis reading is never twice the same for long. One that was lively and sticks is a "last valid value".
+_LIVELY_CHANGES = 30
+_FROZEN_REPEATS = 60
+
+
+class MeterState(Struct):
+    heard_ms: int | None = None
+    flow_kg_h: float = nan
+    total_kg: float = nan
+    total_step_kg: float = 0.0  # the least that the totaliser can move
+    density_kg_m3: float = nan
+    temperature_c: float = nan
+    alarms: dict[str, str] = {}  # by register: why the readings are void
+    warnings: dict[str, str] = {}  # by register: why they are doubtful
+    overflow: float = 0.0
+    volume_m3: float = nan
+    last_flow: float = nan
+    changes: int = 0
+    repeats: int = 0
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.changes >= _LIVELY_CHANGES and self.repeats >= _FROZEN_REPEATS
+
+
+class Flowmeter:
+    def __init__(self, profile: Profile, density_15c_kg_m3: float, max_flow_kg_h: float) -> None:
+        self._profile = profile
+        self._density_15c_kg_m3 = density_15c_kg_m3
+        self._max_flow_kg_h = max_flow_kg_h
+        self._total_unit, self._total_type = 1.0, "float32"
+        for name in {"mass_total", "volume_total"} & profile.registers.keys():
+            register = profile.registers[name]
+            self._total_unit, self._total_type = UNITS[name][str(register.unit)][0] * register.scale, register.type
+
+    def update(self, state: MeterState, registers: Mapping[str, float]) -> tuple[bool, bool]:
+        """Take in one reply. Returns whether it had the flow, and whether it had the total."""
+        flow = total = None
+        for name, value in registers.items():
+            if name in ("mass_flow", "volume_flow"):
+                flow = value
+            elif name in ("mass_total", "volume_total"):
+                total = value
+            elif name == "temperature":
+                state.temperature_c = value if -200 < value < 200 else nan
+            elif name == "density":
+                self._take_density(state, value)
+            elif name == OVERFLOW:
+                state.overflow = value
+            else:
+                self._take_status(state, name, int(value))
+        if flow is not None:
+            self._take_flow(state, flow, "volume_flow" in registers)
+        if total is not None:
+            self._take_total(state, total, "volume_total" in registers)
+        return flow is not None, total is not None
+
+    def _kg_per_m3(self, state: MeterState) -> float:
+        """Hot return fuel is swollen: by volume alone, burn would read some 5% low."""
+        if isfinite(state.temperature_c):
+            return self._density_15c_kg_m3 * volume_correction(self._density_15c_kg_m3, state.temperature_c)
+        return self._density_15c_kg_m3
+
+    def _take_flow(self, state: MeterState, flow: float, is_volume: bool) -> None:
+        if flow == 0:
+            state.changes = state.repeats = 0
+        elif flow == state.last_flow:
+            state.repeats += 1
+        else:
+            state.changes, state.repeats = 1 if state.repeats else state.changes + 1, 0
+        state.last_flow = flow
+        _note(state.alarms, "flow", "" if isfinite(flow) else "the flow is not a number")
+        flow_kg_h = flow * self._kg_per_m3(state) if is_volume else flow
+        is_possible = abs(flow_kg_h) <= self._max_flow_kg_h
+        _note(state.warnings, "flow", "" if is_possible else "the flow is above max_flow_kg_h: check its unit")
+        state.flow_kg_h = flow_kg_h if is_possible and not state.is_frozen else nan
+
+    def _take_total(self, state: MeterState, total: float, is_volume: bool) -> None:
+        # Makers' manuals leave open whether the overflow register counts rollovers or holds their sum.
+        overflow = state.overflow * (self._profile.overflow_step if abs(state.overflow) < 1e5 else 1)
+        whole = total + overflow * self._total_unit
+        if not isfinite(whole):
+            if not is_volume:
+                state.total_kg = nan
+            state.total_step_kg = nan
+            return
+        step = self._total_unit
+        if self._total_type.startswith("float"):
+            step *= ldexp(1, frexp(total / step)[1] - (24 if self._total_type == "float32" else 53))
+        if is_volume:
+            kg_per_m3 = self._kg_per_m3(state)
+            gained_kg = (whole - state.volume_m3) * kg_per_m3
+            state.total_kg = state.total_kg + gained_kg if isfinite(gained_kg) else whole * kg_per_m3
+            state.volume_m3, state.total_step_kg = whole, step * kg_per_m3
+        else:
+            state.total_kg, state.total_step_kg = whole, step
+
+    def _take_density(self, state: MeterState, density_kg_m3: float) -> None:
+        share = density_kg_m3 / self._density_15c_kg_m3
+        state.density_kg_m3 = density_kg_m3
+        if _USUAL_DENSITY[0] <= share <= _USUAL_DENSITY[1]:
+            state.alarms.pop("density", None)
+            state.warnings.pop("density", None)
+            return
+        is_possible = _POSSIBLE_DENSITY[0] <= share <= _POSSIBLE_DENSITY[1]
+        reads = f"density reads {density_kg_m3:.4g} kg/m3"
+        _note(state.warnings, "density", f"{reads}: air or water in the fuel" if is_possible else "")
+        _note(state.alarms, "density", "" if is_possible else f"{reads}: an empty pipe, or a wrong map or unit")
+
+    def _take_status(self, state: MeterState, name: str, word: int) -> None:
+        register = self._profile.registers[name]
+        is_alarm = word & register.alarm_bits or (register.healthy and word not in register.healthy)
+        _note(state.alarms, name, f"{name} is {word} ({word:#x})" if is_alarm else "")
+        _note(state.warnings, name, f"{name} is {word} ({word:#x})" if word & register.warning_bits else "")
+
+
+def _note(reasons: dict[str, str], key: str, reason: str) -> None:
+    if reason:
+        reasons[key] = reason
+    elif reasons:
+        reasons.pop(key, None)

@@ -1,0 +1,1 @@
+"""Modbus: polling a bus, and decoding the frames that were recorded on it."""

@@ -1,0 +1,1 @@
+"""NMEA 0183: from bytes to lines, and from lines to readings."""

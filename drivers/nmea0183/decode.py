@@ -1,0 +1,130 @@
+"""From a line of NMEA 0183 to checked sentences."""
+
+import re
+from datetime import date
+from functools import lru_cache, reduce
+from operator import xor
+
+from msgspec import Struct
+
+from drivers.nmea0183.sentences import GILL, SENTENCES, Fields, Readings
+
+GOOD = "good"
+OTHER = "other sentence"
+BAD_CHECKSUM = "bad checksum"
+CUT = "cut short"
+BAD_FIELD = "bad field"
+NOT_NMEA = "not NMEA"
+
+DAY_MS = 86_400_000
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
+# The start mark, the address, the rest of the body, Gill's end mark or the star, and the checksum.
+_SENTENCE = re.compile(r"([$!\x02])([A-Z0-9]{1,10})(,[^$!*\x02\x03]*)(?:([*\x03])([0-9A-Fa-f]{0,2}))?")
+_TIME_FIELD = {"RMC": 1, "GGA": 1, "ZDA": 1, "GLL": 5}
+
+
+class Sentence(Struct, frozen=True, gc=False):
+    outcome: str  # GOOD, or why it gives nothing
+    address: str = ""  # talker and type, such as "GPRMC"
+    readings: Readings = ()
+    source: str = ""  # sentences of one talker and rank are taken to come from one instrument
+    rank: int = 0
+    unchecked_fields: int = 0  # how many fields it has, if it came with no checksum
+    time_of_day_ms: int | None = None
+    day: int | None = None  # since 1970
+
+
+_NOT_NMEA = (Sentence(NOT_NMEA),)
+
+
+# Headings, depths and shaft speeds repeat the same few lines for minutes on end.
+@lru_cache(maxsize=4096)
+def decode_line(line: str) -> tuple[Sentence, ...]:
+    """Every sentence in a line, which may have junk before them and several glued together."""
+    found = _SENTENCE.findall(line)
+    if len(found) == 1:
+        return (_decode(line, *found[0]),)
+    return tuple([_decode(line, *parts) for parts in found]) or _NOT_NMEA
+
+
+def _decode(line: str, start: str, address: str, rest: str, end: str, checksum: str) -> Sentence:
+    name = GILL if start == "\x02" else address[2:]
+    kind = SENTENCES.get(name)
+    if kind is None or (address[0] == "P" and name != GILL):
+        return Sentence(OTHER, address)
+    body = address + rest
+    if name == GILL:
+        address = GILL + address
+    if checksum:
+        # Some devices drop the checksum's leading zero.
+        if int(checksum, 16) != reduce(xor, body.encode("latin-1", "replace")):
+            return Sentence(BAD_CHECKSUM, address)
+        fields, unchecked_fields = body.split(","), 0
+    else:
+        fields = body.rstrip().split(",")
+        unchecked_fields = len(fields) - 1
+        if end or name == GILL or unchecked_fields < kind.whole_fields or not line.endswith(body):
+            return Sentence(CUT, address)
+        if kind.whole_end and not kind.whole_end.search(body.rstrip()):
+            return Sentence(CUT, address)
+    try:
+        readings = kind.read(fields)
+    except (ValueError, LookupError):
+        return Sentence(BAD_FIELD, address)
+    source = f"{address[:-3] if name != GILL else address}{kind.rank}"
+    if name in _TIME_FIELD:
+        return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields, *_clock(name, fields))
+    return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields)
+
+
+def _clock(name: str, f: Fields) -> tuple[int | None, int | None]:
+    """The time of day and the day, as far as the sentence has them."""
+    try:
+        text = f[_TIME_FIELD[name]]
+        hours, minutes = divmod(int(text[:4]), 100)
+        seconds = float(text[4:])
+    except (ValueError, IndexError):
+        return None, None
+    if not (0 <= hours < 24 and minutes < 60 and 0 <= seconds < 61 and text[6:7] in ("", ".")):
+        return None, None
+    # A leap second stays in its own minute.
+    time_ms = hours * 3_600_000 + minutes * 60_000 + min(round(seconds * 1000), 59_999)
+    if name == "RMC" and f[2] == "A" and len(f) > 9 and len(f[9]) == 6:
+        return time_ms, _day(f[9][:2], f[9][2:4], f[9][4:])
+    return time_ms, _day(*f[2:5]) if name == "ZDA" and len(f) > 4 else None
+
+
+@lru_cache(maxsize=16)
+def _day(day: str, month: str, year: str) -> int | None:
+    try:
+        full_year = int(year) if len(year) == 4 else int(year) + (1900 if int(year) >= 70 else 2000)
+        # Clocks that were never set start in 1970, or at the GPS epoch in 1980.
+        return date(full_year, int(month), int(day)).toordinal() - _EPOCH_DAY if 1980 < full_year < 2070 else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def utc_ms(line: str) -> int | None:
+    """The date and time that an RMC with a fix, or a ZDA, claims. Old receivers can be 1,024 weeks out."""
+    for sentence in decode_line(line):
+        if sentence.day is not None and sentence.time_of_day_ms is not None:
+            return sentence.day * DAY_MS + sentence.time_of_day_ms
+    return None
+
+
+class Habit(Struct):
+    """How one sentence on one port usually arrives, so that a cut line can be told from a plain device's."""
+
+    fields: int = 0
+    unchecked_allowed_after: int = 0
+
+    def accepts(self, sentence: Sentence) -> bool:
+        if not sentence.unchecked_fields:
+            # Should the device be swapped for one with no checksums, it is believed after this many lines.
+            self.unchecked_allowed_after = 20
+            return True
+        is_shorter, self.fields = sentence.unchecked_fields < self.fields, sentence.unchecked_fields
+        if self.unchecked_allowed_after:
+            self.unchecked_allowed_after -= 1
+            return False
+        return not is_shorter

@@ -1,0 +1,1 @@
+"""Reading one recorded file, whichever logger wrote it."""

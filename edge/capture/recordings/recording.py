@@ -1,0 +1,240 @@
+"""One recorded file: what form it has, when it starts, and its events."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from drivers.nmea0183.decode import DAY_MS, GOOD, OTHER, decode_line
+from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, find_fixes, first_time
+from edge.capture.recordings.lines import MAX_LINE_CHARS, LineReader
+from edge.capture.recordings.stamps import STAMP_FORMS, StampForm, parse_event
+from edge.capture.redate import Redater
+from edge.errors import UserError
+from edge.records.events import FORMAT_VERSION, NMEA, Event
+from edge.records.times import iso_time
+
+# The form and the date must show within this much of the start.
+_HEAD_BYTES = 4_000_000
+_HEAD_LINES = 2_000
+_CAPTURE_LINE = re.compile(r"\d{4}-\d\d-\d\dT\S+ \S+ [a-z-]+( |$)")
+_LEAP_MS = 60_000
+_DISAGREE_MS = 900_000
+_SIGNATURES = {
+    b"PK": "a zip archive or an Excel workbook",
+    b"%PDF": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"SQLite": "an SQLite database",
+    b"\xff\xfe": "UTF-16 text. Save it again as ANSI or UTF-8",
+    b"\xfe\xff": "UTF-16 text. Save it again as ANSI or UTF-8",
+    b"BZh": "bzip2 data. Unpack it first",
+    b"\xfd7zXZ": "xz data. Unpack it first",
+    b"\x28\xb5\x2f\xfd": "zstd data. Unpack it first",
+    b"<": "XML, GPX or HTML",
+    b"{": "JSON",
+    b"[": "a config file or JSON",
+}
+
+
+Stamper = Callable[[Iterator[list[str]]], Iterator[list[Event]]]
+
+
+class NotARecording(UserError):
+    pass
+
+
+class Recording:
+    def __init__(self, path: Path, lines_per_s: float | None = None) -> None:
+        self.path = path
+        self.size_bytes = path.stat().st_size
+        self.is_capture = False
+        self.has_date = True
+        self.has_clock = True
+        self.start_ms: int | None = None  # None for a capture with no events
+        self.end_ms = 0  # as far as it has been read
+        self.shift_ms = 0
+        self.skipped_lines = 0
+        self.reader = LineReader(path)
+        self._port = str(path)
+        self._doubt = ""
+        self._stamp: Stamper = self._choose_form(lines_per_s)
+
+    def events(self) -> Iterator[list[Event]]:
+        self.reader, self.skipped_lines = LineReader(self.path), 0
+        for events in self._stamp(self._lines(self.reader)):
+            if self.shift_ms:
+                events = [(time_ms + self.shift_ms, port, kind, payload) for time_ms, port, kind, payload in events]
+            if events:
+                self.end_ms = events[-1][0]
+                yield events
+
+    def notices(self) -> Iterator[str]:
+        if self._doubt and not self.shift_ms:
+            yield f"{self.path}: {self._doubt}"
+        if self.reader.is_damaged:
+            yield f"{self.path}: the gzip data is damaged. It was read up to that point."
+        if self.reader.long_lines:
+            yield f"{self.path}: skipped {self.reader.long_lines:,} lines of over {MAX_LINE_CHARS:,} characters."
+        if self.skipped_lines:
+            yield f"{self.path}: skipped {self.skipped_lines:,} lines whose time stamp is missing or stray."
+
+    def _lines(self, reader: LineReader) -> Iterator[list[str]]:
+        yield from reader
+        # We end every line that we write, so a capture's unfinished one was cut.
+        if reader.unfinished and not self.is_capture:
+            yield [reader.unfinished]
+
+    def _head(self, enough: Callable[[list[str]], bool]) -> list[str]:
+        head: list[str] = []
+        reader = LineReader(self.path)
+        for batches, lines in enumerate(self._lines(reader)):
+            head += lines
+            if enough(head) or reader.bytes_read > _HEAD_BYTES or batches > 64:
+                break
+        return head
+
+    def _choose_form(self, lines_per_s: float | None) -> Stamper:
+        head = self._head(lambda lines: any(map(_has_sentence, lines[-200:])))
+        version = re.match(r"# edge capture (\d+)", head[0]) if head else None
+        if version and int(version[1]) > FORMAT_VERSION:
+            raise UserError(f"{self.path} is a capture of format {version[1]}. Upgrade harbour-edge to read it.")
+        if version or (head and _is_usual(_CAPTURE_LINE, head[:50], share=0.6)):
+            self.is_capture = True
+            self.start_ms = _first_ms(self._capture_events(self._lines(LineReader(self.path))))
+            return self._capture_events
+        sample = [line for line in head[:_HEAD_LINES] if _has_sentence(line)] or list(filter(_has_sentence, head))
+        if not sample:
+            raise NotARecording(f"{self.path} holds no NMEA sentence or Modbus frame. It seems to be {_guess(head)}.")
+        fixes = find_fixes(head[:_HEAD_LINES])
+        forms = [form for form in STAMP_FORMS if _is_usual(form.pattern, sample[:200], share=0.25)]
+        if forms:
+            return self._follow_logger(forms, head[:_HEAD_LINES], fixes)
+        # From a cold start, a receiver's RMC takes minutes to get a date.
+        if not fixes or (not _is_dated(fixes) and any(fix.clock.endswith("RMC") for fix in fixes)):
+            fixes = find_fixes(self._head(lambda lines: _is_dated(find_fixes(lines[-200:]))))
+        if fixes:
+            lead, start_ms, has_date = first_time(fixes)
+            self.start_ms, self.has_date = start_ms, has_date
+            return lambda batches: date_lines(batches, self._port, GpsClock(lead, start_ms, has_date))
+        if lines_per_s is None:
+            raise UserError(
+                f"{self.path} has no clock: no logger's time stamps, and no time in an RMC, GGA, GLL or ZDA sentence. "
+                "Say how fast its lines arrived with --rate, such as --rate 10 for ten a second."
+            )
+        self.has_date, self.has_clock, self.start_ms = False, False, 0
+        return lambda batches: self._paced_events(batches, lines_per_s)
+
+    def _follow_logger(self, forms: list[StampForm], head: list[str], fixes: list[Fix]) -> Stamper:
+        """Several forms fit where the day and the month can be read either way round."""
+        _, gps_ms, is_gps_dated = first_time(fixes) if fixes else ("", 0, False)
+        starts_ms = {form: _first_ms(self._logged_events(iter([head]), form, 0)) for form in forms}
+        usable = {form: start_ms for form, start_ms in starts_ms.items() if start_ms is not None}
+        if not usable:
+            raise UserError(f"{self.path}: its time stamps are no real dates, such as in {head[0][:40]!r}.")
+        form = next((form for form in usable if is_gps_dated and abs(usable[form] - gps_ms) < DAY_MS), None)
+        form = form or next(iter(usable))
+        start_ms, day_ms = usable[form], 0
+        if not form.has_date:
+            self.has_date = is_gps_dated
+            day_ms = round((gps_ms - start_ms) / DAY_MS) * DAY_MS if is_gps_dated else 0
+        self.start_ms = start_ms + day_ms
+        if is_gps_dated and abs(self.start_ms - gps_ms) > _DISAGREE_MS:
+            self._doubt = f"its logger's clock starts at {iso_time(self.start_ms // 1000)}, but its GPS says "
+            self._doubt += f"{iso_time(gps_ms // 1000)}. The logger's is used; --start sets another."
+        elif len(set(usable.values())) > 1 and not is_gps_dated:
+            self._doubt = "its dates were read with the month first. If the day comes first, give --start."
+        return lambda batches: self._logged_events(batches, form, day_ms)
+
+    def _capture_events(self, batches: Iterator[list[str]]) -> Iterator[list[Event]]:
+        def parsed() -> Iterator[list[Event]]:
+            redater = Redater()
+            for lines in batches:
+                events = [event for event in map(parse_event, lines) if event]
+                if len(events) < len(lines):
+                    self.skipped_lines += sum(not line.startswith("#") for line in lines) - len(events)
+                yield redater.feed(events)
+            yield redater.flush()
+
+        return self._without_strays(parsed())
+
+    def _logged_events(self, batches: Iterator[list[str]], form: StampForm, day_ms: int) -> Iterator[list[Event]]:
+        def parsed() -> Iterator[list[Event]]:
+            time_ms, offset_ms = None, day_ms
+            for lines in batches:
+                events = []
+                for line in lines:
+                    source = ""
+                    if found := form.pattern.match(line):
+                        try:
+                            stamp_ms, source, line = form.read(found)
+                        except (ValueError, KeyError):
+                            self.skipped_lines += 1
+                            continue
+                        if not form.has_date and time_ms is not None and stamp_ms + offset_ms < time_ms - DAY_MS // 2:
+                            offset_ms += DAY_MS
+                        time_ms = stamp_ms + offset_ms
+                    # A line with no stamp of its own arrived with the one before.
+                    if line and time_ms is not None:
+                        events.append((time_ms, source or self._port, NMEA, line))
+                yield events
+
+        return self._without_strays(parsed())
+
+    def _paced_events(self, batches: Iterator[list[str]], lines_per_s: float) -> Iterator[list[Event]]:
+        count = 0
+        for lines in batches:
+            yield [(int(1000 * n / lines_per_s), self._port, NMEA, line) for n, line in enumerate(lines, count)]
+            count += len(lines)
+
+    def _without_strays(self, batches: Iterator[list[Event]]) -> Iterator[list[Event]]:
+        """Drop a lone stamp from the future: time never runs backwards, so it would hide all that follows."""
+        waiting: list[Event] = []
+        for batch in chain(batches, [None]):
+            if batch is None:
+                yield waiting
+                return
+            events = waiting + batch
+            times_ms = [event[0] for event in events]
+            if times_ms != sorted(times_ms):
+                kept = [
+                    event
+                    for at, event in enumerate(events[:-1])
+                    if event[0] - times_ms[at + 1] < _LEAP_MS
+                    or (event[0] - times_ms[at - 1] < _LEAP_MS if at else waiting)
+                ]
+                self.skipped_lines += len(events) - 1 - len(kept)
+                events = [*kept, events[-1]]
+            # The last two wait, so that each event is judged between its neighbours.
+            events, waiting = events[:-2], events[-2:]
+            yield events
+
+
+def _first_ms(batches: Iterator[list[Event]]) -> int | None:
+    return next((events[0][0] for events in batches if events), None)
+
+
+def _is_usual(pattern: re.Pattern[str], lines: list[str], share: float) -> bool:
+    return sum(bool(pattern.match(line)) for line in lines) >= share * len(lines)
+
+
+def _is_dated(fixes: list[Fix]) -> bool:
+    return any(fix.day is not None for fix in fixes)
+
+
+def _has_sentence(line: str) -> bool:
+    return any(s.outcome is GOOD or (s.outcome is OTHER and len(s.address) >= 4) for s in decode_line(line))
+
+
+def _guess(head: list[str]) -> str:
+    text = "\n".join(head[:50])
+    if not text.strip():
+        return "empty"
+    for signature, kind in _SIGNATURES.items():
+        if text.encode("latin-1").startswith(signature):
+            return kind
+    if sum(not (char.isprintable() and char.isascii()) and char not in "\n\t" for char in text) > len(text) / 10:
+        return "binary data, or a serial line recorded at the wrong baud rate"
+    if any(all(separator in line for line in head[:50][-5:]) for separator in ",;\t"):
+        return "a table. `edge train`, `edge predict` and `edge clean` read those"
+    return "ordinary text"

@@ -1,0 +1,219 @@
+"""The account as tables: every interval, every trip, every local day, and the summary."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import chain, pairwise
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TextIO
+from zoneinfo import ZoneInfo
+
+from edge.records.channels import ACTIVITIES
+from edge.records.times import iso_time
+from edge.records.totals import Totals, local_days, share_out, span_of
+from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
+
+Row = dict[str, Any]
+_AMOUNTS = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "fuel_l", "co2_kg")
+_amounts_of = attrgetter("total_kg", *_AMOUNTS[1:])
+
+
+def spreadsheet_text(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_csv(file: TextIO, header: Iterable[str], rows: Iterable[Row]) -> None:
+    writer, names = csv.writer(file, lineterminator="\n"), list(header)
+    writer.writerow(map(spreadsheet_text, names))
+    for row in rows:
+        writer.writerow([spreadsheet_text(cell) if type(cell) is str else cell for cell in map(row.get, names)])
+
+
+class TotalsTable:
+    """The columns that days, trips and jobs have in common. Time in `watched_s` that no interval covers is pending."""
+
+    def __init__(self, vessel: Vessel | None, engines: Iterable[str], watched_s: tuple[int, int]) -> None:
+        self.zone = ZoneInfo(vessel.timezone if vessel else "UTC")
+        self.engines = list(dict.fromkeys([*(vessel.engines if vessel else ()), *engines]))
+        self.displacement_t = vessel.displacement_t if vessel else None
+        self._watched_s = watched_s
+        self.columns = list(self.figures(Totals(), (0, 0)))
+        self.day_columns = ["day", *self.columns]
+        self.trip_columns = ["start", "end", *self.columns, *_ADVICE]
+
+    def figures(self, totals: Totals, span_s: tuple[int, int]) -> Row:
+        watched_s = max(0, min(span_s[1], self._watched_s[1]) - max(span_s[0], self._watched_s[0]))
+        return _figures(totals, self.engines, watched_s, self.displacement_t)
+
+    def day_row(self, totals: Totals, span_s: tuple[int, int]) -> Row:
+        return {"day": datetime.fromtimestamp(span_s[0], self.zone).date().isoformat(), **self.figures(totals, span_s)}
+
+    def trip_row(self, trip: Trip, totals: Totals, span_s: tuple[int, int]) -> Row:
+        times = {"start": iso_time(trip.start_s), "end": trip.end_s and iso_time(trip.end_s)}
+        return times | self.figures(totals, span_s) | _own_figures(trip)
+
+
+def trip_spans(trips: list[Trip], now_s: int) -> list[tuple[int, int]]:
+    """For trips in order of their start. One that has no end yet runs up to the next, or to now."""
+    limits_s = [trip.start_s for trip in trips[1:]] + [now_s]
+    return [
+        (trip.start_s, max(trip.start_s, min(trip.end_s or limit_s, limit_s)))
+        for trip, limit_s in zip(trips, limits_s, strict=False)
+    ]
+
+
+def write_totals(records: Callable[[], Iterator[Summary]], folder: Path) -> Row:
+    """Write fuel.csv, trips.csv and days.csv, and return the summary. `records` is read several times over."""
+
+    def save(name: str, header: Iterable[str], rows: Iterable[Row]) -> None:
+        with (folder / name).open("w", newline="", encoding="utf-8") as file:
+            write_csv(file, header, rows)
+
+    seen = Survey(records())
+    table = TotalsTable(seen.vessel, seen.whole.engines, (seen.start_s, seen.end_s))
+    intervals = (interval_row(record) for record in records() if isinstance(record, Fuel))
+    save("fuel.csv", interval_row(Fuel("", 0, 1, "missing", 0, 0, 0)), intervals)
+    trips = [seen.trips[start_s] for start_s in sorted(seen.trips)]
+    spans_s = trip_spans(trips, seen.end_s)
+    # The stretches before, between and after the trips are counted too, so that the whole can be checked.
+    edges_s = [min([seen.start_s, *seen.trips]), *chain.from_iterable(spans_s), 2**62]
+    stretches = share_out(records(), list(pairwise(edges_s)))
+    save("trips.csv", table.trip_columns, map(table.trip_row, trips, stretches[1::2], spans_s))
+    days_s = local_days(seen.start_s, seen.end_s, table.zone)
+    days = zip(share_out(records(), days_s), days_s, strict=True)
+    save("days.csv", table.day_columns, (table.day_row(*day) for day in days if day[0].engines or day[0].activity_s))
+    between_kg = round(sum(totals.sum("total_kg") for totals in stretches[::2]), 3)
+    return _summary(seen, table.engines, table.displacement_t) | {"between_trips_kg": between_kg}
+
+
+class Survey:
+    """One pass over the records: the last vessel, each trip and alert, the whole period and its totals."""
+
+    def __init__(self, records: Iterable[Summary]) -> None:
+        self.vessel: Vessel | None = None
+        self.trips: dict[int, Trip] = {}
+        self.alerts: dict[tuple[int, str, str], Alert] = {}
+        self.whole = Totals()
+        # An engine's intervals start and end on the second; minutes serve where there is no engine.
+        spans_s: dict[type, tuple[int, int]] = {}
+        for record in records:
+            if isinstance(record, Vessel):
+                self.vessel = record
+            elif isinstance(record, Trip):
+                if record.end_s is not None or record.start_s not in self.trips:
+                    self.trips[record.start_s] = record
+            elif isinstance(record, Alert):
+                key = record.start_s, record.kind, record.subject
+                if record.end_s is not None or key not in self.alerts:
+                    self.alerts[key] = record
+            else:
+                start_s, end_s = span_of(record)
+                old_start_s, old_end_s = spans_s.get(type(record), (start_s, end_s))
+                spans_s[type(record)] = min(start_s, old_start_s), max(end_s, old_end_s)
+                if isinstance(record, Fuel):
+                    self.whole.add_fuel(record)
+                else:
+                    self.whole.add_minute(record)
+        self.start_s, self.end_s = spans_s.get(Fuel) or spans_s.get(Minute) or (0, 0)
+        if Minute in spans_s and spans_s[Minute][1] - self.end_s >= 60:
+            self.end_s = spans_s[Minute][1]
+
+
+def interval_row(fuel: Fuel) -> Row:
+    is_missing = fuel.kind == "missing"
+    return {
+        "engine": fuel.engine,
+        "start": iso_time(fuel.start_s),
+        "end": iso_time(fuel.end_s),
+        "kind": fuel.kind,
+        "fuel_kg": None if is_missing else fuel.fuel_kg,
+        "fuel_l": None if is_missing else fuel.fuel_l,
+        "co2_kg": None if is_missing else fuel.co2_kg,
+        "activity": fuel.activity,
+        "notes": " ".join(fuel.notes),
+        "totalisers_kg": " ".join(f"{meter}={total_kg}" for meter, total_kg in fuel.totalisers_kg.items()),
+    }
+
+
+_ADVICE = ("advice_as_sailed_kg", "advice_economical_kg", "advice_extra_s")
+
+
+def _own_figures(trip: Trip) -> Row:
+    """An ended trip knows these to the second, where shared minutes only come close."""
+    if trip.end_s is None:
+        return {}
+    advice = zip(_ADVICE, (trip.transit_kg, trip.economical_kg, trip.economical_extra_s), strict=True)
+    return {"distance_nm": round(trip.distance_nm, 3), **_hours(trip.activity_s), **dict(advice)}
+
+
+def _figures(totals: Totals, engines: list[str], watched_s: int, displacement_t: float | None) -> Row:
+    row: Row = dict.fromkeys(_AMOUNTS)
+    row["missing_s"] = row["pending_s"] = 0
+    # With nothing but missing time, the fuel is unknown and not zero.
+    known = {name: _amounts_of(each) for name, each in totals.engines.items() if each.settled_s > each.missing_s}
+    for name, amounts in zip(_AMOUNTS, zip(*known.values(), strict=True), strict=False):
+        row[name] = round(sum(amounts), 3)
+    for name in engines:
+        engine = totals.engine(name)
+        row["pending_s"] += max(0, round(watched_s - engine.settled_s))
+        row[f"{name}_fuel_kg"] = round(known[name][0], 3) if name in known else None
+        row[f"{name}_running_h"] = round(engine.running_s / 3600, 4)
+    row["missing_s"], row["distance_nm"] = round(totals.sum("missing_s")), round(totals.distance_nm, 3)
+    row |= _hours(totals.activity_s)
+    for name in (*ACTIVITIES, "unknown") if engines else ():
+        row[f"{name}_kg"] = round(totals.activity_kg.get(name, 0), 3)
+    if not (known or totals.activity_s or totals.distance_nm):  # nothing was seen at all
+        row |= dict.fromkeys(name for name in row if name not in ("missing_s", "pending_s"))
+    row["fuel_kg_per_nm"] = _rounded(totals.fuel_kg_per_nm, 2)
+    row["efficiency_index"] = _rounded(totals.efficiency_index(displacement_t), 1)
+    return row
+
+
+def _hours(activity_s: Mapping[str, float]) -> Row:
+    return {f"{name}_h": round(activity_s.get(name, 0) / 3600, 4) for name in ACTIVITIES}
+
+
+def _rounded(figure: float | None, decimals: int) -> float | None:
+    return None if figure is None else round(figure, decimals)
+
+
+def _summary(seen: Survey, engines: list[str], displacement_t: float | None) -> Row:
+    whole, has_span = seen.whole, seen.end_s > seen.start_s
+    each = {name: whole.engine(name) for name in engines}
+    return {
+        "vessel": seen.vessel and seen.vessel.id,
+        "start": iso_time(seen.start_s) if has_span else None,
+        "end": iso_time(seen.end_s) if has_span else None,
+        "fuel_kg": {
+            name: {part: round(getattr(engine, f"{part}_kg"), 3) for part in _PARTS}
+            | {name: round(getattr(engine, name)) for name in ("missing_s", "disputed_s", "suspect_s")}
+            | {"pending_s": max(0, round(seen.end_s - seen.start_s - engine.settled_s))}
+            for name, engine in each.items()
+        },
+        "fuel_l": {name: round(engine.fuel_l, 3) for name, engine in each.items()},
+        "running_h": {name: round(engine.running_s / 3600, 4) for name, engine in each.items()},
+        "co2_kg": round(whole.sum("co2_kg"), 3) if engines else None,
+        "distance_nm": round(whole.distance_nm, 3),
+        "activity_h": {name: round(whole.activity_s.get(name, 0) / 3600, 4) for name in ACTIVITIES},
+        "activity_kg": {name: round(whole.activity_kg.get(name, 0), 3) for name in (*ACTIVITIES, "unknown")},
+        "fuel_kg_per_nm": _rounded(whole.fuel_kg_per_nm, 2),
+        "efficiency_index": _rounded(whole.efficiency_index(displacement_t), 1),
+        "trips": len(seen.trips),
+        "alerts": [
+            {
+                "kind": alert.kind,
+                "subject": alert.subject,
+                "start": iso_time(alert.start_s),
+                "end": alert.end_s and iso_time(alert.end_s),
+                "message": alert.message,
+            }
+            for _, alert in sorted(seen.alerts.items())
+        ],
+        "model_id": seen.vessel and seen.vessel.model_id,
+        "config_id": seen.vessel and seen.vessel.config_id,
+    }
+
+
+_PARTS = ("total", "measured", "recovered", "estimated")

@@ -1,0 +1,193 @@
+"""The core with its memory. The capture is the journal: a checkpoint is the core's state and its place there.
+
+Records reach the outbox only together with the checkpoint that follows them. So after a crash, feeding the rest of
+the capture to the restored core makes exactly the records that were not yet stored.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from edge.capture.folder import captures_in, read_flushed, seal
+from edge.capture.recordings.stamps import parse_event
+from edge.capture.redate import Redater
+from edge.capture.writer import CaptureWriter, Place
+from edge.config.load import Config
+from edge.outbox.outbox import Outbox
+from edge.pipeline.core import Pipeline
+from edge.records.events import GATEWAY, Event
+from edge.records.types import Alert, Record
+
+SYNC_MS = 5_000  # what a power cut can lose
+COMMIT_MS = 10_000  # each commit costs several pages of flash
+CHECKPOINT_VERSION = 1
+_RECOVERY_BLOCK = 20_000  # events
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoint(msgspec.Struct):
+    version: int
+    place: Place
+    last_ms: int  # the time of the last event before `place`
+    snapshot: bytes
+
+
+class Journal:
+    """Call `recover` first."""
+
+    def __init__(self, config: Config, outbox: Outbox) -> None:
+        self.pipeline = Pipeline(config)
+        self.last_ms = 0
+        self.problem = ""
+        self._config, self._outbox = config, outbox
+        self._folder = config.storage.dir / "captures"
+        self._redater = Redater()
+        self._unfed: list[Event] = []
+        self._uncommitted: list[Record] = []
+        self._unreported: list[Record] = []
+        self._preview: Pipeline | None = None
+        self._synced_ms = self._committed_ms = 0
+        self._start = self._restore(outbox.checkpoint())
+        self.capture = CaptureWriter(
+            self._folder, config.storage.captures_mb * 1e6, self._start.file if self._start else 0
+        )
+
+    def recover(self, on_progress: Callable[[], None]) -> None:
+        """Feed what was captured after the last checkpoint."""
+        for number, path in captures_in(self._folder).items():
+            if self._start and number >= self._start.file:
+                self._recover_file(path, self._start if number == self._start.file else Place(number, 0), on_progress)
+            elif not self._start and number == self.capture.place.file - 1:
+                # The outbox is new, and shore may have all this already. Only its last time still matters.
+                for events, _ in _blocks(path, 0):
+                    self.last_ms = events[-1][0]
+        self._commit(self.capture.place)
+
+    def record(self, events: list[Event]) -> None:
+        self.capture.write(events)
+        self._unfed += events
+
+    def advance(self, elapsed_ms: int) -> tuple[list[Record], list[Record]]:
+        """Feed the core what has been recorded. Gives its records, and those to display.
+
+        The two differ until UTC is settled: the core waits, and a throwaway copy of it keeps the display alive.
+        """
+        events, self._unfed = self._unfed, []
+        records, self._unreported = self._unreported + self._feed(self._redater.feed(events)), []
+        if elapsed_ms - self._synced_ms >= SYNC_MS:
+            self._synced_ms = elapsed_ms
+            self.capture.sync()
+        if self._redater.held:
+            return records, self._previewing().feed(events)
+        self._preview = None
+        if elapsed_ms - self._committed_ms >= COMMIT_MS or any(isinstance(record, Alert) for record in records):
+            self._committed_ms = self._synced_ms = elapsed_ms
+            self.capture.sync()
+            self._commit(self.capture.place)
+            self.capture.rotate_if_due()
+        return records, records
+
+    @property
+    def shown(self) -> Pipeline:
+        """The core whose health describes the present."""
+        return self._preview or self.pipeline
+
+    def reconfigure(self, config: Config, pipeline: Pipeline) -> None:
+        """Carry on with a new core, from the last event that was recorded."""
+        self._unreported += self._feed(self._redater.feed(self._unfed))
+        self._unfed = []
+        pipeline.restore(self.pipeline.snapshot())
+        self._config, self.pipeline, self._preview = config, pipeline, None
+        self.capture.max_bytes = config.storage.captures_mb * 1e6
+        # A crash must not leave events of the old config to be read under the new one.
+        self._committed_ms = -COMMIT_MS
+
+    def close(self) -> list[Record]:
+        records = self._feed(self._redater.feed(self._unfed) + self._redater.flush())
+        self.capture.close()
+        self._commit(self.capture.place)
+        return records
+
+    def _feed(self, events: list[Event]) -> list[Record]:
+        if not events:
+            return []
+        records = self.pipeline.feed(events)
+        self.last_ms = events[-1][0]
+        self._uncommitted += records
+        return records
+
+    def _commit(self, place: Place) -> None:
+        checkpoint = Checkpoint(CHECKPOINT_VERSION, place, self.last_ms, self.pipeline.snapshot())
+        self._outbox.commit(self._uncommitted, msgspec.msgpack.encode(checkpoint))
+        self._uncommitted = []
+
+    def _previewing(self) -> Pipeline:
+        if self._preview is None:
+            self._preview = Pipeline(self._config)
+            self._preview.restore(self.pipeline.snapshot())
+        return self._preview
+
+    def _restore(self, packed: bytes | None) -> Place | None:
+        if packed is None:
+            return None
+        try:
+            checkpoint = msgspec.msgpack.decode(packed, type=Checkpoint)
+            if checkpoint.version != CHECKPOINT_VERSION:
+                raise ValueError(f"it has format {checkpoint.version}")
+        except (msgspec.DecodeError, ValueError) as error:
+            self._start_afresh(f"the checkpoint cannot be read ({error})")
+            return None
+        self.last_ms = checkpoint.last_ms
+        try:
+            self.pipeline.restore(checkpoint.snapshot)
+        except (msgspec.DecodeError, ValueError) as error:
+            self._start_afresh(f"the saved state cannot be read ({error})")
+        return checkpoint.place
+
+    def _start_afresh(self, why: str) -> None:
+        self.pipeline = Pipeline(self._config)
+        self.problem = f"{why}, so the fuel account has started afresh"
+        log.error("%s", self.problem)
+
+    def _recover_file(self, path: Path, start: Place, on_progress: Callable[[], None]) -> None:
+        for events, text_bytes in _blocks(path, start.text_bytes):
+            self._feed_warily(self._redater.feed(events))
+            if not self._redater.held:
+                self._commit(Place(start.file, text_bytes))
+            on_progress()
+        self._feed_warily(self._redater.flush())
+
+    def _feed_warily(self, events: list[Event]) -> None:
+        """If these events crashed the core, they would crash it at every start, and nothing more would be read."""
+        snapshot = self.pipeline.snapshot()
+        for attempt in (events, [event for event in events if event[1] == GATEWAY]):
+            try:
+                self._feed(attempt)
+                return
+            except Exception:
+                log.exception("a bug in the core stops it reading the last capture. Please report it, with that file.")
+                self.problem = "the readings before the last crash were skipped, because they crash the core"
+                self.pipeline = Pipeline(self._config)
+                self.pipeline.restore(snapshot)
+        self.last_ms = events[-1][0]
+        self._start_afresh("the saved state crashes the core")
+
+
+def _blocks(path: Path, text_bytes: int) -> Iterator[tuple[list[Event], int]]:
+    """A capture's events from a place on, each block with the place of its end. The file is sealed on the way."""
+    try:
+        lines = read_flushed(path)[text_bytes:].split(b"\n")[:-1]
+    except OSError as error:
+        log.error("%s cannot be read: %s", path, error.strerror)
+        return
+    with suppress(OSError):  # on a full disk it stays as it is, and still replays
+        seal(path)
+    for at in range(0, len(lines), _RECOVERY_BLOCK):
+        block = lines[at : at + _RECOVERY_BLOCK]
+        text_bytes += sum(map(len, block)) + len(block)
+        if events := [event for line in block if (event := parse_event(line.decode("latin-1")))]:
+            yield events, text_bytes

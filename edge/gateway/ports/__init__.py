@@ -1,0 +1,1 @@
+"""A thread for each port, which reads it into the inbox."""

@@ -1,0 +1,56 @@
+"""The readers of all the configured ports."""
+
+import time
+
+from drivers.modbus.polling import Step, plan_sweep
+from edge.config.load import Config
+from edge.gateway.inbox import Inbox
+from edge.gateway.ports.reader import BusReader, NmeaReader, PortReader
+from edge.records.status import PortStatus
+
+_STUCK_S = 180.0  # far longer than any name look-up, connection attempt or sweep
+
+
+class Ports:
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._readers: dict[str, PortReader] = {}
+
+    def configure(self, config: Config) -> None:
+        """Start reading. A port whose line settings have not changed stays open, and misses nothing."""
+        kept = {
+            name: reader
+            for name, reader in self._readers.items()
+            if name in config.ports and config.ports[name].line == reader.settings.line
+        }
+        stopped = [reader for name, reader in self._readers.items() if name not in kept]
+        for reader in stopped:
+            reader.stopping.set()
+        self._readers = {}
+        for name, settings in config.ports.items():
+            kind = BusReader if settings.protocol == "modbus" else NmeaReader
+            reader = self._readers[name] = kept.get(name) or kind(name, settings, self._inbox, stopped)
+            if isinstance(reader, BusReader):
+                reader.plan = bus_plan(config, name)
+            if name not in kept:
+                reader.start()
+
+    def status(self) -> dict[str, PortStatus]:
+        return {name: reader.status() for name, reader in self._readers.items()}
+
+    def stuck(self) -> list[str]:
+        """Ports whose thread has stopped coming round, which only a restart cures."""
+        return [name for name, reader in self._readers.items() if time.monotonic() - reader.alive_s > _STUCK_S]
+
+    def stop(self) -> None:
+        for reader in self._readers.values():
+            reader.stopping.set()
+
+
+def bus_plan(config: Config, port: str) -> tuple[list[Step], dict[int, str]]:
+    """A bus's sweep, with the meters of each engine side by side, and the meter at each address."""
+    on_bus = {name: meter.address for name, meter in config.meters.items() if meter.port == port}
+    groups = [[name for name in consumer.signs if name in on_bus] for consumer in config.consumers.values()]
+    groups += [[name] for name in on_bus if not any(name in group for group in groups)]
+    steps = plan_sweep([{on_bus[name]: config.profiles[name] for name in group} for group in groups])
+    return steps, {address: name for name, address in on_bus.items()}

@@ -1,0 +1,150 @@
+"""Where a vessel's records come from, and the digest of a day that every page is built on."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec import Raw, Struct, msgpack
+
+from edge.errors import UserError
+from edge.formats.folder import read_summaries
+from edge.formats.totals_csv import Survey, trip_spans
+from edge.history import minutes
+from edge.history.period import Span
+from edge.records.status import OutboxStatus
+from edge.records.totals import Totals, share_out, span_of
+from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
+
+END_OF_TIME_S = 2**40
+
+
+class Day(Struct):
+    """A local day, or the part of one that a period covers."""
+
+    span: Span
+    totals: Totals
+    # The packed Totals of each trip's part of this day, by that part's span. Few are ever unpacked.
+    trip_parts: dict[Span, Raw] = {}
+    unverified_minutes: int = 0
+    minutes: bytes = b""  # an array of minutes.DTYPE
+
+
+class Source(ABC):
+    vessel_id: str
+
+    @abstractmethod
+    def records(self, start_s: int, end_s: int, types: Collection[type[Summary]]) -> Iterator[Summary]:
+        """Those that overlap the span, each once. The Vessel record in force at its start counts."""
+
+    @abstractmethod
+    def recorded(self) -> Span:
+        """From the first record to the last; empty if there is none."""
+
+    def outbox(self) -> OutboxStatus | None:
+        """What the vessel last said that she had still to send."""
+        return None
+
+    def latest_trips(self, span: Span, limit: int) -> Span:
+        """The end of the span in which no more than `limit` trips start."""
+        starts_s = [trip.start_s for trip, _ in self.trips(span)]
+        return (starts_s[-limit], span[1]) if len(starts_s) > limit else span
+
+    def vessel_records(self, start_s: int, end_s: int) -> list[Vessel]:
+        return [record for record in self.records(start_s, end_s, [Vessel]) if isinstance(record, Vessel)]
+
+    @cached_property
+    def vessel(self) -> Vessel | None:
+        """The latest."""
+        return next(reversed(self.vessel_records(END_OF_TIME_S - 1, END_OF_TIME_S)), None)
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        """Pages name the zone that they use, so one that a message got wrong shows as UTC."""
+        try:
+            return ZoneInfo(self.vessel.timezone if self.vessel else "UTC")
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            return ZoneInfo("UTC")
+
+    def trips(self, span: Span) -> list[tuple[Trip, Span]]:
+        """Those that overlap the span, each with its own. One whose end never came runs up to the next."""
+        trips = [record for record in self.records(*span, [Trip]) if isinstance(record, Trip)]
+        if any(trip.end_s is None for trip in trips):
+            # What ends an open one may lie outside the span.
+            later = self.records(trips[0].start_s, END_OF_TIME_S, [Trip])
+            trips = [record for record in later if isinstance(record, Trip)]
+        return [
+            (trip, (start_s, end_s))
+            for trip, (start_s, end_s) in zip(trips, trip_spans(trips, END_OF_TIME_S), strict=True)
+            if start_s < span[1] and (end_s > span[0] or start_s >= span[0])
+        ]
+
+    def totals(self, spans: Sequence[Span]) -> list[Totals]:
+        """Straight from the records. The spans are in rising time and do not overlap."""
+        return share_out(self.records(spans[0][0], spans[-1][1], [Fuel, Minute]), spans) if spans else []
+
+    def days(self, spans: Sequence[Span]) -> list[Day]:
+        return [self.digest(span) for span in spans]
+
+    def digest(self, span: Span) -> Day:
+        records = list(self.records(*span, [Fuel, Minute]))
+        if not records:
+            return Day(span, Totals())
+        own_minutes = [record for record in records if isinstance(record, Minute)]
+        parts = [(max(start_s, span[0]), min(end_s, span[1])) for _, (start_s, end_s) in self.trips(span)]
+        return Day(
+            span,
+            share_out(records, [span])[0],
+            {part: Raw(msgpack.encode(totals)) for part, totals in zip(parts, share_out(records, parts), strict=True)},
+            sum(minute.clock_unverified for minute in own_minutes),
+            minutes.pack(own_minutes).tobytes(),
+        )
+
+
+class FolderSource(Source):
+    """What `edge replay --out` or `edge export` wrote."""
+
+    def __init__(self, folder: Path) -> None:
+        self._vessels: list[Vessel] = []
+        # By UTC day, and packed: a year as objects would take gigabytes.
+        self._packed: dict[int, list[bytes]] = defaultdict(list)
+        self._seen = Survey(self._filed(read_summaries(folder)))
+        if not self._seen.vessel:
+            raise UserError(f"{folder} holds no records of a vessel.")
+        self.vessel_id = self._seen.vessel.id
+
+    def recorded(self) -> Span:
+        return self._seen.start_s, self._seen.end_s
+
+    def records(self, start_s: int, end_s: int, types: Collection[type[Summary]]) -> Iterator[Summary]:
+        if Vessel in types:
+            yield from [vessel for vessel in self._vessels if vessel.time_s <= start_s][-1:]
+            yield from (vessel for vessel in self._vessels if start_s < vessel.time_s < end_s)
+        events: list[Trip | Alert] = [*self._seen.trips.values(), *self._seen.alerts.values()]
+        for event in sorted((event for event in events if type(event) in types), key=lambda event: event.start_s):
+            if event.start_s < end_s and (event.start_s >= start_s or (event.end_s or END_OF_TIME_S) > start_s):
+                yield event
+        if Fuel in types or Minute in types:
+            decoder = msgpack.Decoder(Fuel | Minute)
+            for day in sorted(day for day in self._packed if day in _utc_days(start_s, end_s)):
+                for record in map(decoder.decode, self._packed[day]):
+                    first_s, last_s = span_of(record)
+                    is_first_sight = max(first_s, start_s) // 86_400 == day
+                    if is_first_sight and first_s < end_s and last_s > start_s and type(record) in types:
+                        yield record
+
+    def _filed(self, records: Iterator[Summary]) -> Iterator[Summary]:
+        for record in records:
+            if isinstance(record, Vessel):
+                self._vessels.append(record)
+            elif isinstance(record, Fuel | Minute):
+                packed = msgpack.encode(record)
+                for day in _utc_days(*span_of(record)):
+                    self._packed[day].append(packed)
+            yield record
+
+
+def _utc_days(start_s: int, end_s: int) -> range:
+    return range(start_s // 86_400, (end_s - 1) // 86_400 + 1)

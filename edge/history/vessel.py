@@ -1,0 +1,129 @@
+"""One vessel over one period: the queries that reports, the fleet view and the API share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from edge.formats.totals_csv import TotalsTable
+from edge.formats.wording import duration
+from edge.history import minutes
+from edge.history.coverage import Account, Ledger, added
+from edge.history.period import Period, Span, time_text
+from edge.history.sources import Day, Source
+from edge.records.times import local_day_s
+from edge.records.totals import Totals, local_days
+from edge.records.types import Alert, Times, Trip, Vessel
+
+# The longest period, in days, that is drawn at each step. A longer one is drawn by the day.
+_STEPS_S = {1.1: 60, 3.1: 900, 15: 3600}
+_TOTALS = msgpack.Decoder(Totals)
+
+
+@dataclass
+class History:
+    source: Source
+    period: Period
+    now_s: int
+
+    @cached_property
+    def vessel_records(self) -> list[Vessel]:
+        latest = self.source.vessel
+        return [latest] if latest and latest.time_s <= self.period.start_s else self.source.vessel_records(*self.period)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        vessel, recorded = next(reversed(self.vessel_records), self.source.vessel), self.source.recorded()
+        if vessel:
+            vessel = replace(vessel, timezone=self.source.zone.key)  # days are cut in her present zone throughout
+        return Ledger(TotalsTable(vessel, self._totals.engines, recorded), recorded, self.now_s)
+
+    @cached_property
+    def whole(self) -> Account:
+        return Account(self.ledger, [self.period], self._totals)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._totals.activity_s or self._totals.sum("settled_s") or len(self.minutes))
+
+    @cached_property
+    def days(self) -> list[Account]:
+        """From the vessel's first record to her last: a day between them that has none shows as uncovered."""
+        start_s, end_s = self.source.recorded()
+        shown = (day for day in self._days if day.span[1] > start_s and day.span[0] < end_s)
+        return [Account(self.ledger, [day.span], day.totals) for day in shown]
+
+    @cached_property
+    def minutes(self) -> minutes.Minutes:
+        return np.frombuffer(b"".join(day.minutes for day in self._days), minutes.DTYPE)
+
+    @property
+    def unverified_minutes(self) -> int:
+        return sum(day.unverified_minutes for day in self._days)
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        return [record for record in self.source.records(*self.period, [Alert]) if isinstance(record, Alert)]
+
+    def edges_s(self) -> Times:
+        """Steps from the first minute to the last, as fine as a chart can show."""
+        if not len(self.minutes):
+            return np.array(self.period)
+        start_s, end_s = int(self.minutes["time_s"][0]), int(self.minutes["time_s"][-1]) + 60
+        for max_days, step_s in _STEPS_S.items():
+            if end_s - start_s <= max_days * 86_400:
+                into_step_s = (start_s - local_day_s(start_s, self.source.zone)[0]) % step_s
+                return np.arange(start_s - into_step_s, end_s + step_s, step_s)
+        return np.unique(local_days(start_s, end_s, self.source.zone))
+
+    def trips(self, span: Span) -> list[tuple[Trip, Account]]:
+        """Those that overlap the span. Each is whole, even where it runs on outside the period."""
+        last_s, zone = self.source.recorded()[1], self.source.zone
+        trips = [
+            (trip, (start_s, end_s if trip.end_s else max(start_s, min(end_s, last_s))), end_s)
+            for trip, (start_s, end_s) in self.source.trips(span)
+        ]
+        parts = {part: packed for day in self._days for part, packed in day.trip_parts.items()}
+        accounts = []
+        for trip, own_span, open_end_s in trips:
+            wanted = {day: _clipped(day, (trip.start_s, open_end_s)) for day in local_days(*own_span, zone)}
+            for day in self.source.days([day for day, part in wanted.items() if part not in parts]):
+                parts |= day.trip_parts
+            # A day's digest lacks a trip whose own record came after the digest was made.
+            totals = [
+                _TOTALS.decode(parts[part]) if part in parts else self.source.totals([part])[0]
+                for part in wanted.values()
+            ]
+            accounts.append((trip, Account(self.ledger, [own_span], totals[0] if len(totals) == 1 else added(totals))))
+        return accounts
+
+    @cached_property
+    def provisional(self) -> list[str]:
+        """Why the totals may still change."""
+        reasons, zone, last_s = [], self.source.zone, self.source.recorded()[1]
+        if self.period.end_s > max(self.now_s, last_s):
+            reasons.append("The period has not ended.")
+        elif self.period.end_s > last_s:
+            reasons.append(f"The records end at {time_text(last_s, zone)}." if last_s else "No record has arrived.")
+        if pending_s := max(
+            (self.whole.of_engine(name).row["pending_s"] for name in self.ledger.table.engines), default=0
+        ):
+            reasons.append(f"The fuel of {duration(pending_s)} is not settled, or has not arrived.")
+        outbox = self.source.outbox()
+        if outbox and outbox.backlog and (outbox.oldest_unsent_s or 0) < self.period.end_s:
+            reasons.append(f"At the last contact the vessel had a backlog of {outbox.backlog:,} records.")
+        return reasons
+
+    @cached_property
+    def _days(self) -> list[Day]:
+        return self.source.days([_clipped(day, self.period) for day in local_days(*self.period, self.source.zone)])
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return added(day.totals for day in self._days)
+
+
+def _clipped(span: Span, limits: Span) -> Span:
+    return max(span[0], limits[0]), min(span[1], limits[1])

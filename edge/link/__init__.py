@@ -1,1 +1,0 @@
-"""Ship to shore: the outbox, the wire formats and the MQTT links."""

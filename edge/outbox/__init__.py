@@ -1,0 +1,1 @@
+"""The records that a gateway owes to shore, on disk."""

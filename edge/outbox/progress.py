@@ -1,0 +1,29 @@
+"""What an outbox knows of its records, apart from their content."""
+
+import secrets
+
+from msgspec import Struct, field
+
+from edge.wire.messages import OUTBOX_ID_BYTES, STREAMS, Stream
+from edge.wire.ranges import Ranges, size, union, without
+
+
+class StreamLedger(Struct, omit_defaults=True):
+    next: int = 0  # the number of the next record
+    sent: Ranges = []  # accepted by a broker, and not reported lacking since
+    confirmed: Ranges = []  # by shore's latest receipt
+    evicted: Ranges = []
+    dropped: int = 0  # how many were evicted unconfirmed
+
+    def unsent(self) -> Ranges:
+        return without([(0, self.next)], self.sent, self.evicted)
+
+    def evict(self, ranges: Ranges) -> None:
+        self.dropped += size(without(ranges, self.confirmed, self.evicted))
+        self.evicted = union(self.evicted, ranges)
+
+
+class Ledger(Struct):
+    id: str = field(default_factory=lambda: secrets.token_hex(OUTBOX_ID_BYTES))
+    streams: dict[Stream, StreamLedger] = field(default_factory=lambda: {name: StreamLedger() for name in STREAMS})
+    used_bytes: dict[str, dict[str, int]] = {}  # link: {"2026-03": bytes}

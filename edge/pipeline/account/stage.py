@@ -1,0 +1,168 @@
+"""The fuel account stage: a ledger for each engine, and its intervals as records."""
+
+from functools import lru_cache
+from operator import itemgetter
+
+import numpy as np
+from msgspec import Struct
+
+from drivers.flowmeters.density import density_at_15c
+from edge.config.load import Config, fingerprint
+from edge.config.plant import Consumer
+from edge.pipeline.account.ledger import Ledger, LedgerState
+from edge.pipeline.account.totalisers import Meters, Second, Span
+from edge.pipeline.decode.meters import FROZEN, OK
+from edge.pipeline.rows import Rows
+from edge.records.channels import ACTIVITIES, Quality
+from edge.records.types import Floats, Fuel
+
+# Well above what any diesel burns for its rated power.
+_MAX_KG_PER_KWH = 0.4
+# With no rating: full load over the lightest, for a generator and for a main engine that has so far only idled.
+_AUXILIARY_RANGE, _MAIN_RANGE = 10, 50
+
+
+class AccountState(Struct):
+    ledgers: dict[str, LedgerState] = {}
+    meters: dict[str, list[str]] = {}  # by engine, in the ledger's order
+
+
+class Account:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._engines_id = fingerprint(sorted(config.consumers))
+        self._ledgers: dict[str, Ledger] = {}
+        self._leftovers: list[Fuel] = []
+        self.state = AccountState()
+
+    @property
+    def state(self) -> AccountState:
+        return self._state
+
+    @state.setter
+    def state(self, state: AccountState) -> None:
+        self._state, config = state, self._config
+        meters_ids = {
+            name: fingerprint(consumer.signs, [_what_it_counts(config, meter) for meter in consumer.signs])
+            for name, consumer in config.consumers.items()
+        }
+        for name, saved in list(state.ledgers.items()):
+            # After a change of meters, maps or units the old readings are nothing to count from.
+            if saved.meters_id != meters_ids.get(name):
+                ledger = Ledger(saved, Meters([], []))
+                ledger.finish()
+                self._leftovers += self._records(name, ledger)
+                if name not in meters_ids:
+                    del state.ledgers[name], state.meters[name]
+        for name, consumer in config.consumers.items():
+            saved = state.ledgers.setdefault(name, LedgerState())
+            saved.meters_id, state.meters[name] = meters_ids[name], list(consumer.signs)
+            max_flows_kg_h = [config.meters[meter].max_flow_kg_h for meter in consumer.signs]
+            rated_kw = [config.shafts[shaft].rated_kw or 0 for shaft in consumer.shafts]
+            is_rated = all(rated_kw) and consumer.role == "propulsion" and len(rated_kw) >= len(consumer.engines)
+            times_peak = _AUXILIARY_RANGE if consumer.role == "auxiliary" else _MAIN_RANGE
+            rated_kg_h = _MAX_KG_PER_KWH * sum(rated_kw) * is_rated
+            meters = Meters(list(consumer.signs.values()), max_flows_kg_h, rated_kg_h, times_peak)
+            self._ledgers[name] = Ledger(saved, meters)
+
+    def process(self, rows: Rows) -> list[Fuel]:
+        """Also adds `<engine>/disputed` to `work`: 1 or 0 where an interval ends, as its two counts differ or agree."""
+        records: list[tuple[int, Fuel]] = []
+        for name, consumer in self._config.consumers.items():
+            ledger = self._ledgers[name]
+            disputed = rows.work[f"{name}/disputed"] = np.full(len(rows), np.nan)
+            for index, second in enumerate(self._seconds(rows, name, consumer)):
+                ledger.take(second)
+                if ledger.settled:
+                    disputed[index] = bool({"disputed", "stalled", "reset"} & set(ledger.settled[-1].notes))
+                    records += [(index, fuel) for fuel in self._records(name, ledger)]
+        leftovers, self._leftovers = self._leftovers, []
+        # In the order that they were settled, whatever the size of the block.
+        return leftovers + [fuel for _, fuel in sorted(records, key=itemgetter(0))]
+
+    def close(self, for_good: bool = False, step_s: int = 0) -> list[Fuel]:
+        records, self._leftovers = self._leftovers, []
+        for name, ledger in self._ledgers.items():
+            if for_good:
+                ledger.finish()
+            ledger.shift(step_s)
+            records += self._records(name, ledger)
+        return records
+
+    def doubt_the_gap(self) -> None:
+        """The gateway has booted with no trusted clock: it may have been off for far longer than it seems."""
+        for ledger in self._ledgers.values():
+            ledger.state.step.is_untimed = True
+
+    def density_15c_kg_m3(self, name: str) -> float:
+        return self._density_or_stated(name, self._ledgers[name].state.density_15c_kg_m3)
+
+    def _density_or_stated(self, name: str, density_kg_m3: float) -> float:
+        if density_kg_m3 > 0:
+            return density_kg_m3
+        supply = self._config.meters.get(self._state.meters[name][0])
+        return (supply and supply.density_kg_m3) or self._config.vessel.stated_density_kg_m3
+
+    def _seconds(self, rows: Rows, name: str, consumer: Consumer) -> "map[Second]":
+        def by_meter(columns: dict[str, Floats], suffix: str) -> Floats:
+            return np.array([columns[meter + suffix] for meter in consumer.signs]).T
+
+        channel = f"{name}_fuel_kg_h"
+        # The account sums what the meters said, never the smoothed signal; but a wild reading is not fuel.
+        net_kg_h = np.where(rows.quality[channel] == Quality.SPIKE.value, rows.values[channel], rows.raw[channel])
+        # Generators are never estimated: nothing that we measure says what they are doing.
+        estimate_kg_h = rows.value(f"{name}/predicted_kg_h" if consumer.role == "propulsion" else "")
+        health = np.fmax.reduce(by_meter(rows.work, "/health"), axis=1)
+        supply = next(iter(consumer.signs))
+        densities = [np.nan] * len(rows)
+        # The table of expansion is for fuel oils only.
+        if self._config.vessel.fuel not in ("LNG", "methanol"):
+            hot_kg_m3 = np.where(health == OK, rows.work[f"{supply}/density_kg_m3"], 0).round(1)
+            temperature_c = np.nan_to_num(rows.work[f"{supply}/temperature_c"], nan=-999).round(1)
+            densities = list(map(_density_at_15c, np.nan_to_num(hot_kg_m3).tolist(), temperature_c.tolist()))
+        return map(
+            Second,
+            rows.time_s.tolist(),
+            net_kg_h.tolist(),
+            estimate_kg_h.tolist(),
+            [ACTIVITIES[int(code)] if code == code else "" for code in rows.values["activity"].tolist()],
+            (rows.quality[channel] == Quality.HELD.value).tolist(),
+            (health > FROZEN).tolist(),
+            ((health > OK) & (health <= FROZEN)).tolist(),
+            densities,
+            by_meter(rows.raw, "_flow_kg_h").tolist(),
+            np.where((health == FROZEN)[:, None], np.nan, by_meter(rows.work, "/total_kg")).tolist(),
+            by_meter(rows.work, "/step_kg").tolist(),
+        )
+
+    def _records(self, name: str, ledger: Ledger) -> list[Fuel]:
+        records = [self._record(name, span) for span in ledger.settled]
+        ledger.settled.clear()
+        return records
+
+    def _record(self, name: str, span: Span) -> Fuel:
+        totals_kg = zip(self._state.meters[name], span.totals_kg or (), strict=False)
+        return Fuel(
+            name,
+            span.start_s,
+            span.end_s,
+            span.kind,
+            round(span.fuel_kg, 4),
+            round(1000 * span.fuel_kg / self._density_or_stated(name, span.density_15c_kg_m3), 4),
+            round(span.fuel_kg * self._config.vessel.co2_factor, 4),
+            tuple(span.notes),
+            {meter: round(total_kg, 3) for meter, total_kg in totals_kg},
+            span.activity,
+            self._engines_id,
+        )
+
+
+def _what_it_counts(config: Config, meter: str) -> object:
+    settings, profile = config.meters[meter], config.profiles[meter]
+    totalisers = {name: register for name, register in profile.registers.items() if "total" in name}
+    return settings.address, profile.byte_order, totalisers, settings.density_kg_m3
+
+
+@lru_cache(maxsize=1024)
+def _density_at_15c(density_kg_m3: float, temperature_c: float) -> float:
+    return density_at_15c(density_kg_m3, temperature_c) if density_kg_m3 > 0 and temperature_c > -50 else np.nan

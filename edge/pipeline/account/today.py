@@ -1,0 +1,46 @@
+"""Litres today and on this trip, for the bridge."""
+
+from collections.abc import Iterable
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct, field
+
+from edge.config.load import Config
+from edge.pipeline.voyage.trips import TripState
+from edge.records.times import local_day_s
+from edge.records.types import Fuel
+
+
+class Count(Struct):
+    start_s: int | None = None
+    litres: dict[str, dict[str, float]] = {}
+    missing_s: float = 0.0
+
+    def add(self, start_s: int, end_s: float, records: Iterable[Fuel]) -> None:
+        if start_s != self.start_s:
+            self.start_s, self.litres, self.missing_s = start_s, {}, 0.0
+        for fuel in records:
+            share = fuel.share(start_s, end_s)
+            if fuel.kind == "missing":
+                self.missing_s += share * (fuel.end_s - fuel.start_s)
+            elif share:
+                parts = self.litres.setdefault(fuel.engine, {})
+                parts[fuel.kind] = parts.get(fuel.kind, 0.0) + share * fuel.fuel_l
+
+
+class TallyState(Struct):
+    today: Count = field(default_factory=Count)
+    trip: Count = field(default_factory=Count)
+
+
+class Tally:
+    def __init__(self, config: Config) -> None:
+        self._zone = ZoneInfo(config.vessel.timezone)
+        self.state = TallyState()
+
+    def add(self, records: list[Fuel], now_s: int, trips: TripState) -> None:
+        self.state.today.add(*local_day_s(now_s, self._zone), records)
+        if trips.trip:
+            self.state.trip.add(trips.trip.start_s, trips.trip.end_s, records)
+        elif trips.last_span_s and trips.last_span_s[0] == self.state.trip.start_s:
+            self.state.trip.add(*trips.last_span_s, records)

@@ -1,0 +1,1 @@
+"""From readings to one raw row a second."""

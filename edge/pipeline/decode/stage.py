@@ -1,0 +1,119 @@
+"""The first stage: it keeps event time and hands each event to its decoder."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from drivers.flowmeters.meter import MeterState
+from drivers.modbus.decode import BadFrame
+from drivers.nmea0183.decode import GOOD
+from edge.config.load import Config
+from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.meters import Metering, MeteringState
+from edge.pipeline.decode.sources import Sensors, SensorState
+from edge.records.events import GATEWAY, JUNK, LOST, NMEA, RX, TCP_RX, TCP_TX, TX, Event
+
+OUT_OF_ORDER = "time runs backwards"
+NO_REPLY = "no reply"
+# Loggers with a thread for each port write lines slightly out of order. Anything older belongs to rows long gone.
+_MAX_LATE_MS = 5000
+_MAX_REPLY_MS = 10_000
+_MAX_PORTS = 200
+_REQUESTS, _REPLIES = {TX, TCP_TX}, {RX, TCP_RX}
+
+
+class DecodeState(Struct):
+    now_ms: int | None = None
+    skipped_ms: int | None = None  # the stamp of the last event, if it came too late
+    open_s: int | None = None  # the second whose row is still being gathered
+    collected: Collected = field(default_factory=Collected)
+    sensors: SensorState = field(default_factory=SensorState)
+    metering: MeteringState = field(default_factory=MeteringState)
+    requests: dict[str, tuple[int, str]] = {}  # by port: the one that awaits its reply, and when it was sent
+    counts: dict[str, dict[str, int]] = {}
+
+
+class Decoder:
+    def __init__(self, config: Config) -> None:
+        self.state = DecodeState(metering=MeteringState({name: MeterState() for name in config.meters}))
+        self._sensors = Sensors(config)
+        self._metering = Metering(config, self.state.collected)
+
+    def process(self, events: Iterable[Event]) -> None:
+        """Add the events' readings to `state.collected`."""
+        state = self.state
+        out, requests, all_counts = state.collected, state.requests, state.counts
+        take_line, take_reply, sensors, metering = (
+            self._sensors.take,
+            self._metering.take,
+            state.sensors,
+            state.metering,
+        )
+        now_ms, second = state.now_ms, state.open_s
+        heard_s = out.heard_s[-1] if out.heard_s else None
+        for time_ms, port, kind, payload in events:
+            if (counts := all_counts.get(port)) is None:
+                counts = {} if port == GATEWAY else self._new_counts(port)
+            if now_ms is not None and (time_ms < now_ms or state.skipped_ms is not None):
+                if self._is_too_late(time_ms, now_ms):
+                    counts[OUT_OF_ORDER] = counts.get(OUT_OF_ORDER, 0) + 1
+                    continue
+                time_ms = max(time_ms, now_ms)
+            now_ms = time_ms
+            if time_ms // 1000 != second:
+                second = time_ms // 1000
+                out.alive_s.append(second)
+            is_heard, outcome = False, None
+            if kind == NMEA:
+                is_heard = take_line(sensors, out, counts, time_ms, port, payload)
+            elif kind in _REQUESTS:
+                outcome = NO_REPLY if port in requests else None
+                requests[port] = time_ms, payload
+            elif kind in _REPLIES:
+                sent_ms, request = requests.pop(port, (0, ""))
+                request = request if time_ms - sent_ms <= _MAX_REPLY_MS else ""
+                try:
+                    take_reply(metering, out, (time_ms, port, kind, payload), sent_ms, request)
+                    is_heard, outcome = True, GOOD
+                except BadFrame as reason:
+                    outcome = str(reason)
+                    # A stray frame does not answer the request, whose own reply may still come.
+                    if request and kind == TCP_RX:
+                        requests[port] = sent_ms, request
+            elif kind == LOST:
+                requests.pop(port, None)
+            elif kind == JUNK:
+                outcome = JUNK
+            if outcome:
+                counts[outcome] = counts.get(outcome, 0) + 1
+            if is_heard and heard_s != second:
+                heard_s = time_ms // 1000
+                out.heard_s.append(heard_s)
+        state.now_ms, state.open_s = now_ms, second
+
+    def _is_too_late(self, time_ms: int, now_ms: int) -> bool:
+        """A clock that went back is ignored until it has caught up, so that its second pass spoils no row."""
+        skipped_ms = self.state.skipped_ms
+        is_catching_up = skipped_ms is not None and time_ms - skipped_ms <= _MAX_LATE_MS
+        is_too_late = now_ms - time_ms > _MAX_LATE_MS or (is_catching_up and time_ms // 1000 <= now_ms // 1000)
+        self.state.skipped_ms = time_ms if is_too_late else None
+        return is_too_late
+
+    def keep_counting(self, old: DecodeState) -> None:
+        """A volumetric meter's mass is a running sum, which must not start again when the rest of the state does."""
+        for name, meter in self.state.metering.meters.items():
+            if was := old.metering.meters.get(name):
+                meter.total_kg, meter.volume_m3, meter.overflow = was.total_kg, was.volume_m3, was.overflow
+
+    def close_second(self) -> None:
+        """End the open second early. Whatever still carries its stamp counts in the next."""
+        state = self.state
+        state.requests.clear()
+        if state.open_s is not None:
+            state.now_ms, state.open_s = (state.open_s + 1) * 1000, None
+
+    def _new_counts(self, port: str) -> dict[str, int]:
+        if len(self.state.counts) >= _MAX_PORTS:
+            self.state.sensors.habits.pop(port, None)
+            port = "others"
+        return self.state.counts.setdefault(port, {})

@@ -1,0 +1,1 @@
+"""The burn that the models expect."""

@@ -1,0 +1,1 @@
+"""The records that carry and describe the rows."""

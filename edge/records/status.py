@@ -1,0 +1,104 @@
+"""What a gateway says about itself: published retained, and shown by `edge status` and the displays."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from edge.records.types import Alert
+
+_Time = Annotated[int, Meta(ge=0, lt=2**32)]
+# standby: a preferred link is up. asleep: a metered link between contacts.
+LinkState = Literal["connecting", "connected", "down", "standby", "asleep", "over budget"]
+
+
+class MeterHealth(Struct):
+    state: Literal["ok", "warning", "alarm", "silent"]
+    reason: str = ""
+    flow_kg_h: float | None = None
+    density_kg_m3: float | None = None
+    total_kg: float | None = None
+
+
+class CoreHealth(Struct):
+    meters: dict[str, MeterHealth] = {}
+    counts: dict[str, dict[str, int]] = {}  # port: {"good" or the reason for skipping: lines or frames}
+    alerts: list[Alert] = []  # those still open
+    notices: list[str] = []  # such as why there is no prediction
+    model_id: str = ""
+    density_15c_kg_m3: dict[str, float] = {}  # by engine: turns kg/h into L/h
+    # Settled fuel by engine and kind (measured, recovered, estimated), in litres at 15 C.
+    today_l: dict[str, dict[str, float]] = {}
+    trip_l: dict[str, dict[str, float]] = {}  # of the trip in progress, or else the last one
+    trip_start_s: int | None = None
+    # Time that those totals have no figure for, summed over the engines.
+    today_missing_s: int = 0
+    trip_missing_s: int = 0
+
+
+class PortStatus(Struct, omit_defaults=True):
+    state: str  # "ok", or a word for what is wrong
+    reason: str = ""
+    rate_hz: float = 0.0  # lines or frames a second
+    age_s: float | None = None  # of the last data
+
+
+class LinkStatus(Struct, omit_defaults=True):
+    state: LinkState
+    reason: str = ""  # why it is down, or what the broker refuses
+    used_bytes: int = 0  # in this UTC month, both ways, with TLS and TCP/IP headers
+    budget_bytes: int | None = None
+
+
+class OutboxStatus(Struct, omit_defaults=True):
+    """Counts are of records, and a one-second row is one record."""
+
+    backlog: int = 0  # still to be sent
+    unconfirmed: int = 0  # sent, with no receipt from shore yet
+    oldest_unsent_s: _Time | None = None
+    room_bytes: int = 0  # left before anything unconfirmed has to go
+    dropped: dict[str, int] = {}  # by stream: evicted before shore had confirmed them
+    problem: str = ""  # such as a full disk
+
+
+class Status(Struct, kw_only=True, omit_defaults=True):
+    # "offline" is the last will, which the broker publishes when the connection dies.
+    state: Literal["running", "asleep", "stopped", "offline"]
+    boot_id: str  # new at each start of the service
+    time_s: _Time = 0
+    uptime_s: int = 0
+    version: str = ""
+    clock: str = ""  # where UTC came from: "ntp", "gps" or "system"; empty until it is settled
+    config_id: str = ""
+    ports: dict[str, PortStatus] = {}
+    core: CoreHealth = field(default_factory=CoreHealth)
+    problems: list[str] = []  # of the service itself, such as a capture that cannot be written
+    # The uplink fills in the rest.
+    outbox: OutboxStatus = field(default_factory=OutboxStatus)
+    links: dict[str, LinkStatus] = {}
+    next_contact_in_s: int | None = None  # when asleep
+
+    @property
+    def failed_meters(self) -> list[str]:
+        return [name for name, meter in self.core.meters.items() if meter.state in ("alarm", "silent")]
+
+    def slim(self) -> "Status":
+        """Without the running figures and notices, for links where bytes count."""
+        core = CoreHealth(
+            meters={name: MeterHealth(meter.state, meter.reason) for name, meter in self.core.meters.items()},
+            model_id=self.core.model_id,
+        )
+        ports = {name: PortStatus(port.state, port.reason) for name, port in self.ports.items()}
+        return replace(self, ports=ports, core=core)
+
+    def essentials(self) -> object:
+        """What shore should hear of at once when it changes."""
+        return (
+            self.clock,
+            self.config_id,
+            [port.state for port in self.ports.values()],
+            [meter.state for meter in self.core.meters.values()],
+            len(self.problems),
+            self.outbox.problem,
+            [link.reason for link in self.links.values() if link.state == "connected"],
+        )

@@ -1,0 +1,61 @@
+"""A vessel's records in the shore store."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, cast
+
+from sqlalchemy import Select, bindparam, func, select
+
+from edge.history.period import Span
+from edge.history.sources import Source
+from edge.records.status import OutboxStatus
+from edge.records.types import Summary
+from edge.shore import schema
+from edge.shore.presence import Contact
+from edge.shore.store import Store
+
+# More than any vessel has engines: the last interval to end is among the last few to start.
+_LAST_INTERVALS = 64
+
+
+class StoreSource(Source):
+    def __init__(self, store: Store, contact: Contact) -> None:
+        self.store, self.contact, self.vessel_id = store, contact, contact.vessel
+        self._recorded: Span | None = None
+
+    def records(self, start_s: int, end_s: int, types: Collection[type[Summary]]) -> Iterator[Summary]:
+        return cast(Iterator[Summary], self.store.records(self.vessel_id, start_s, end_s, types))
+
+    def recorded(self) -> Span:
+        if self._recorded is None:
+            with self.store.engine.connect() as connection:
+                start_s, end_s, first_s, last_s = connection.execute(_EXTENT, {"vessel": self.vessel_id}).one()
+            if start_s is None:
+                self._recorded = (0, 0) if first_s is None else (first_s, last_s + 60)
+            else:
+                # As in days.csv: intervals end on the second, and minutes count only where they run on past them.
+                self._recorded = start_s, last_s + 60 if last_s is not None and last_s >= end_s else end_s
+        return self._recorded
+
+    def outbox(self) -> OutboxStatus | None:
+        return self.contact.status.outbox if self.contact.status else None
+
+    def latest_trips(self, span: Span, limit: int) -> Span:
+        c = schema.trips.c
+        starts = select(c.start_s).where(c.vessel == self.vessel_id, c.start_s >= span[0], c.start_s < span[1])
+        with self.store.engine.connect() as connection:
+            last_two = connection.scalars(starts.order_by(c.start_s.desc()).offset(limit - 1).limit(2)).all()
+        return (last_two[0], span[1]) if len(last_two) == 2 else span
+
+
+def _extent() -> Select[Any, Any, Any, Any]:
+    fuel, minutes, vessel = schema.fuel.c, schema.minutes.c, bindparam("vessel", type_=schema.fuel.c.vessel.type)
+    latest = select(fuel.end_s).where(fuel.vessel == vessel).order_by(fuel.start_s.desc()).limit(_LAST_INTERVALS)
+    return select(
+        select(func.min(fuel.start_s)).where(fuel.vessel == vessel).scalar_subquery(),
+        select(func.max(latest.subquery().c.end_s)).scalar_subquery(),
+        select(func.min(minutes.time_s)).where(minutes.vessel == vessel).scalar_subquery(),
+        select(func.max(minutes.time_s)).where(minutes.vessel == vessel).scalar_subquery(),
+    )
+
+
+_EXTENT = _extent()

@@ -1,0 +1,1 @@
+"""What both services ask of the machine: clocks, systemd and the log."""

@@ -1,0 +1,1 @@
+"""The commands that people run by hand, beside the two services."""

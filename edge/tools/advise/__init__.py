@@ -1,0 +1,1 @@
+"""`edge advise`: the best speed, from recorded voyages."""

@@ -1,0 +1,1 @@
+"""Training a fuel model, and forecasts."""

@@ -1,0 +1,1 @@
+"""Sending the outbox to shore over one or more links."""

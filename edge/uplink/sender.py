@@ -1,0 +1,262 @@
+"""What to publish next from the outbox, and what to make of acknowledgements and receipts.
+
+It neither waits nor reads a clock: its owner calls `step` with the time whenever anything may have changed.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from edge.config.links import LinkSettings
+from edge.mqtt import Connection, LinkDown
+from edge.outbox.outbox import Outbox
+from edge.records.types import Record
+from edge.uplink.receipts import Asking
+from edge.uplink.stream import Lane, SizeLimit
+from edge.wire import codec, compact, json_batch
+from edge.wire.messages import (
+    MAX_RANGES,
+    STREAMS,
+    Announcement,
+    BadMessage,
+    Batch,
+    Receipt,
+    Stream,
+    receipt_topic,
+    up_topic,
+)
+from edge.wire.ranges import Range, Ranges, union, without
+
+# A message crosses a 2 kB/s link in 4 s, and a full window well inside the keepalive.
+MESSAGE_BYTES = 8_000
+WINDOW_MESSAGES = 4
+_CURRENT_S = 120
+_ENVELOPE_BYTES = 60  # of a compact message, at most
+
+
+class _Flight(NamedTuple):
+    kind: str
+    size: int
+    batches: dict[Stream, Range]
+
+
+class _Choice(NamedTuple):
+    stream: Stream
+    wanted: Range
+    is_backlog: bool
+
+
+class Sender:
+    def __init__(self, outbox: Outbox, link: LinkSettings, prefix: str, vessel: str, replay: bool = False) -> None:
+        self.streams = STREAMS
+        self.sends_backlog = True
+        self.asking = Asking(0, shore_heard=False)
+        self._outbox, self._link, self._prefix, self._vessel, self._replay = outbox, link, prefix, vessel, replay
+        self._outbox_id = ""
+        self._lanes: dict[Stream, Lane] = {}
+        self._refusals: dict[str, str] = {}  # of the topics that are not streams
+        self._size_limit = SizeLimit()
+
+    def begin(self, connection: Connection, now: float) -> None:
+        """Start on a new connection."""
+        with self._outbox.lock:
+            books = self._outbox.ledger.streams
+            if self._outbox_id != self._outbox.ledger.id:
+                self._outbox_id = self._outbox.ledger.id
+                message_bytes = MESSAGE_BYTES * (8 if self._replay else 1)
+                self._lanes = {stream: Lane(book, message_bytes) for stream, book in books.items()}
+            shore_heard = self.asking.shore_heard or any(book.confirmed for book in books.values())
+        period_s = 60 * self._link.contact_every_min if self._link.metered else self._link.batch_period_s
+        self.asking = Asking(max(60.0 if self._link.wire_encoding == "json" else 600.0, period_s), shore_heard)
+        for stream, lane in self._lanes.items():
+            lane.current_from = self._outbox.first_recent(stream, period_s + _CURRENT_S) if stream != "events" else 0
+        self._connection, self._now, self._room = connection, now, 0
+        self._in_flight: dict[int, _Flight] = {}
+        self._flushed_at = -math.inf
+        self._seen_ends: list[int] = []
+        self._has_more = True
+        connection.subscribe([receipt_topic(self._prefix, self._vessel, self._outbox_id)], qos=0)
+
+    def note_lost_connection(self) -> None:
+        self._size_limit.hung_up(max((flight.size for flight in self._in_flight.values()), default=0), self._now)
+        for stream, lane in self._lanes.items():
+            if self._flying(stream):
+                lane.shrink()
+
+    def problems(self) -> dict[str, str]:
+        """Why messages do not get through, by kind of topic. Any thread may ask."""
+        return self._refusals | {stream: lane.problem for stream, lane in self._lanes.items() if lane.problem}
+
+    @property
+    def is_idle(self) -> bool:
+        """As of the last step, the broker has all that can be sent."""
+        return not self._in_flight and not self._has_more
+
+    @property
+    def is_settled(self) -> bool:
+        """Idle, and shore has answered for all of it."""
+        return self.is_idle and self.asking.is_answered
+
+    @property
+    def has_room(self) -> bool:
+        """For one more message: paho does not heed the broker's limit on those in flight."""
+        return len(self._in_flight) < min(2 * WINDOW_MESSAGES, self._connection.receive_maximum)
+
+    def flush(self) -> None:
+        """Send what is in the outbox without waiting for its batch."""
+        self._flushed_at = -math.inf
+
+    def publish(self, kind: str, payload: bytes, qos: int = 1, retain: bool = False) -> bool:
+        """A message that is no record. Returns whether it was small enough."""
+        if fits := len(payload) <= self._room_for(kind):
+            mid = self._connection.publish(up_topic(self._prefix, self._vessel, kind), payload, qos, retain)
+            self._in_flight[mid] = _Flight(kind, len(payload), {})
+        else:
+            self._refusals[kind] = "too large for the broker"
+        return fits
+
+    def publish_message(self, kind: str, message: Struct, retain: bool) -> bool:
+        return self.publish(kind, codec.encode(message, self._link.wire_encoding), retain=retain)
+
+    def take_answers(self) -> None:
+        with self._outbox.lock:
+            if self._outbox.ledger.id != self._outbox_id:
+                raise LinkDown("the outbox was replaced")
+            while self._connection.acks:
+                self._take_ack(*self._connection.acks.popleft())
+            while self._connection.messages:
+                self._take_receipt(bytes(self._connection.messages.popleft().payload))
+
+    def step(self, now: float) -> float:
+        """Returns when to call again if nothing happens meanwhile."""
+        self._now = now
+        with self._outbox.lock:
+            self.take_answers()
+            self._release_batches()
+        if self._room != (room := self._room_for("seconds")):
+            self._room = room
+            for lane in self._lanes.values():
+                lane.too_large = []
+        self._send()
+        if self.has_room and self.asking.is_due(now, self._has_more):
+            self._ask()
+        times = [self.asking.due_at, self._flushed_at + self._link.batch_period_s + 1]
+        times += [self.asking.patience_ends_at] if self._has_more else []
+        times += [lane.resume_at for lane in self._lanes.values()]
+        return min((at for at in times if at > now), default=math.inf)
+
+    def _room_for(self, kind: str) -> int:
+        stated = self._connection.room_for(up_topic(self._prefix, self._vessel, kind))
+        return min(stated, self._size_limit.room(self._now))
+
+    def _release_batches(self) -> None:
+        seen, self._seen_ends = self._seen_ends, [lane.book.next for lane in self._lanes.values()]
+        # Commits and batches keep no common beat: go with a commit that comes within a second of the batch's time.
+        slack_s = 1 if seen != self._seen_ends else -1
+        self._lanes["events"].due_to = self._lanes["events"].book.next
+        is_waiting = any(lane.due_to < self._outbox.sendable_to(stream) for stream, lane in self._lanes.items())
+        if is_waiting and self._now >= self._flushed_at + self._link.batch_period_s - slack_s:
+            self._flushed_at = self._now
+            for stream, lane in self._lanes.items():
+                lane.due_to = self._outbox.sendable_to(stream)
+
+    def _send(self) -> None:
+        while choice := self._choose(self.streams):
+            self._has_more = True
+            self.asking.when_drained |= choice.is_backlog
+            is_window_full = sum(bool(flight.batches) for flight in self._in_flight.values()) >= WINDOW_MESSAGES
+            if is_window_full or not self.has_room or (choice.is_backlog and self.asking.holds_backlog(self._now)):
+                return
+            if not self._send_records(choice) and self._choose(self.streams) == choice:
+                return  # the disk cannot be read just now
+        self._has_more = False
+
+    def _choose(self, streams: Iterable[Stream]) -> _Choice | None:
+        """Current records of every stream, and then the backlog, oldest first."""
+        backlog = None
+        with self._outbox.lock:
+            for stream in streams:
+                current, wanted = self._lanes[stream].wanted(self._flying(stream), self._now)
+                if current:
+                    return _Choice(stream, current[0], self._replay)
+                if wanted and not backlog and (self.sends_backlog or stream == "events"):
+                    backlog = _Choice(stream, wanted[0], True)
+        return backlog
+
+    def _flying(self, stream: Stream) -> Ranges:
+        return [flight.batches[stream] for flight in self._in_flight.values() if stream in flight.batches]
+
+    def _send_records(self, choice: _Choice) -> bool:
+        is_json = self._link.wire_encoding == "json"
+        kind = choice.stream if is_json else "compact"
+        room = self._room_for(kind) - (0 if is_json else _ENVELOPE_BYTES)
+        if not (batch := self._batch(choice, room)):
+            return False
+        if len(batch[1]) > room:
+            lane = self._lanes[choice.stream]
+            lane.too_large = union(lane.too_large, [batch[0]])
+            return True
+        batches, payload = {choice.stream: batch}, batch[1]
+        if not is_json:
+            # The other streams' current records ride along, and save a topic and an acknowledgement each.
+            spare = min(room, MESSAGE_BYTES) - len(payload)
+            for stream in self.streams:
+                rider = stream not in batches and spare > MESSAGE_BYTES // 2 and self._choose([stream])
+                if rider and not rider.is_backlog and (batch := self._batch(rider, spare)) and len(batch[1]) <= spare:
+                    batches[stream] = batch
+                    spare -= len(batch[1])
+            parts = [(first, packed) for (first, _), packed in batches.values()]
+            payload = compact.encode_message(self._outbox_id, self._replay, parts)
+        mid = self._connection.publish(up_topic(self._prefix, self._vessel, kind), payload)
+        self._in_flight[mid] = _Flight(kind, len(payload), {stream: pair for stream, (pair, _) in batches.items()})
+        self.asking.messages += 1
+        return True
+
+    def _batch(self, choice: _Choice, room: int) -> tuple[Range, bytes] | None:
+        lane = self._lanes[choice.stream]
+        entries = self._outbox.read(self._outbox_id, choice.stream, choice.wanted, lane.entries)
+        return lane.fit(entries, self._encode, room) if entries else None
+
+    def _encode(self, first: int, records: list[Record]) -> bytes:
+        if self._link.wire_encoding == "json":
+            return json_batch.encode_batch(Batch(self._outbox_id, first, records, self._replay))
+        return compact.pack_records(records)
+
+    def _take_ack(self, mid: int, refusal: str) -> None:
+        kind, size, batches = self._in_flight.pop(mid, _Flight("receipts", 0, {}))
+        reason = f"refused by the broker: {refusal}"
+        for stream, pair in batches.items():
+            if refusal:
+                self._lanes[stream].refused(reason, self._now)
+            else:
+                self._lanes[stream].accepted(pair)
+        if not refusal:
+            self._size_limit.accepted(size)
+            self._refusals.pop(kind, None)
+        elif not batches:
+            self._refusals[kind] = reason
+
+    def _ask(self) -> None:
+        with self._outbox.lock:
+            books = [(stream, lane.book) for stream, lane in self._lanes.items()]
+            ends = {stream: book.next for stream, book in books}
+            sent = {stream: union(book.sent, self._flying(stream)) for stream, book in books}
+            evicted = {stream: book.evicted[:MAX_RANGES] for stream, book in books if book.evicted}
+        number = self.asking.ask(ends, sent, self._now, self._has_more)
+        # Retained, so that a shore which starts late answers at once.
+        self.publish_message(
+            "sent", Announcement(self._outbox_id, number, ends, evicted, self._replay), not self._replay
+        )
+
+    def _take_receipt(self, payload: bytes) -> None:
+        try:
+            receipt = codec.decode(payload, Receipt)
+        except BadMessage:
+            return
+        if ask := self.asking.answered(receipt.ask, self._now):
+            for stream, lane in self._lanes.items():
+                lost = lane.settle(ask.next[stream], ask.sent[stream], union(receipt.lacks.get(stream, ())), self._now)
+                for later in self.asking.open.values():
+                    later.sent[stream] = without(later.sent[stream], lost)

@@ -1,0 +1,153 @@
+"""Pages in the product's style, built from text, tables and charts. All text is escaped.
+
+write_page(path, "Fuel model", [Section("Accuracy", ["Some text.", Table(["Model", "MAE"], rows), figure])])
+"""
+
+import html
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from numbers import Real
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from edge import __version__
+from edge.files import staged_file
+from edge.formats.wording import UNKNOWN, Tone
+from edge.formats.wording import number as number
+from edge.web.assets import STATIC, plotly_js
+
+FIGURE = re.compile(r"[-+<>]? ?[\d,.]+ ?[^\d\s]{0,5}")  # such as "1,234.5" or "12 kg/h"
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    href: str
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+    tone: Tone = "quiet"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that must not be overlooked."""
+
+    text: str
+    tone: Tone = "warn"
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A headline figure. Facts that follow each other stand side by side."""
+
+    label: str
+    value: str | float | None
+    unit: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A cell is text, a number, None or NaN for unknown, a Link or a Badge. Columns of figures align right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    total: Sequence[Any] | None = None
+
+
+class PlotlyFigure(Protocol):
+    def to_json(self) -> str: ...
+
+
+# A chart is a plotly figure, or the plain {"data": ..., "layout": ...} that one stands for.
+Block = str | Notice | Fact | Table | Link | PlotlyFigure | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    blocks: Sequence[Block]
+    half: bool = False  # shares a row with its neighbour on a wide screen
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], subtitle: str = "") -> None:
+    """Write one printable HTML file that needs nothing beside it."""
+    scripts = [plotly_js(), STATIC / "charts.js"] if has_charts(sections) else []
+    text = render(
+        "file.html",
+        title=title,
+        subtitle=subtitle,
+        sections=sections,
+        style="".join((STATIC / name).read_text("utf-8") for name in ("colours.css", "page.css")),
+        scripts=[script.read_text("utf-8") for script in scripts],
+    )
+    with staged_file(path) as scratch:
+        scratch.write_text(text, "utf-8")
+
+
+def has_charts(sections: Sequence[Section]) -> bool:
+    return any(_kind(block) == "chart" for section in sections for block in section.blocks)
+
+
+def render(template: str, **context: object) -> str:
+    return _templates().get_template(template).render(context)
+
+
+def chart_text(text: str) -> str:
+    """Plotly reads tags in names, titles and labels: pass users' text through this."""
+    return html.escape(text, quote=False)
+
+
+def _kind(block: object) -> str:
+    if isinstance(block, Notice | Fact | Table | Link | Badge):
+        return type(block).__name__.lower()
+    return "chart" if isinstance(block, Mapping) or hasattr(block, "to_json") else "text"
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return number(cell) if cell is None or isinstance(cell, Real) else str(cell)  # type: ignore[arg-type]
+
+
+def _figure_columns(table: Table) -> list[bool]:
+    def is_figure(cell: object) -> bool:
+        return isinstance(cell, Real) or (isinstance(cell, str) and bool(FIGURE.fullmatch(cell)))
+
+    columns = [[cell for cell in column if cell not in (None, "", UNKNOWN)] for column in zip(*table.rows, strict=True)]
+    if not columns:
+        return [False] * len(table.header)
+    return [index > 0 and all(map(is_figure, cells)) for index, cells in enumerate(columns)]
+
+
+def _chart_json(chart: PlotlyFigure | Mapping[str, Any]) -> str:
+    if not isinstance(chart, Mapping):
+        figure = json.loads(chart.to_json())
+        figure["layout"].pop("template", None)  # charts.js lays ours over it
+        chart = figure
+    # Inside a script element, only "<" could end it early.
+    return msgspec.json.encode(chart, enc_hook=lambda array: array.tolist()).decode().replace("<", "\\u003c")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("edge.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(kind=_kind, cell_text=_cell_text, figure_columns=_figure_columns, chart_json=_chart_json)
+    templates.globals["version"] = __version__
+    return templates

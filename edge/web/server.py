@@ -1,0 +1,58 @@
+"""A web server on a thread of its own. It imports nothing heavy until the first browser arrives."""
+
+import select
+import socket
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edge.config.display import listen_address
+from edge.config.secrets import read_password
+from edge.errors import UserError
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+MIN_PASSWORD_LENGTH = 8
+
+
+class WebServer:
+    def __init__(
+        self, make_app: Callable[[], "Starlette"], listen: str, password_file: Path | None, password_setting: str
+    ) -> None:
+        try:
+            self._address = listen_address(listen, password_file, password_setting)
+        except ValueError as error:
+            raise UserError(f"{error}.") from None
+        self._password = read_password(password_file) if password_file else None
+        if self._password is not None and len(self._password) < MIN_PASSWORD_LENGTH:
+            raise UserError(f"{password_file}: use a password of {MIN_PASSWORD_LENGTH} characters or more.")
+        self._make_app = make_app
+        self._thread: threading.Thread | None = None
+        self.url = ""
+
+    def start(self) -> None:
+        """Raises OSError if the address cannot be had."""
+        host = self._address[0]
+        is_v6 = ":" in host
+        listener = socket.create_server(self._address, family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+        # Connections inherit this. Without it each reply's body waits 40 ms for the header to be acknowledged.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
+        stopped, self._stopper = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, args=(listener, stopped), name="web", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        if self._thread:
+            self._stopper.close()
+            self._thread.join(timeout=3)
+            self._thread = None
+
+    def _serve(self, listener: socket.socket, stopped: socket.socket) -> None:
+        with listener, stopped:
+            if stopped not in select.select([listener, stopped], [], [])[0]:
+                from edge.web.guard import serve_until
+
+                serve_until(stopped, self._make_app(), listener, self._password)

@@ -1,0 +1,79 @@
+"""The JSON encoding, version 1, and the flat messages."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct, json
+
+from edge.records.channels import channel
+from edge.records.grid import Grid, plain_quality
+from edge.records.times import iso_time
+from edge.records.types import Fuel, Record, Seconds, Summary
+from edge.wire.messages import MAX_COLUMNS, MAX_RECORDS, Batch, Number, OutboxId
+
+
+class _Message(Struct, omit_defaults=True):
+    outbox: OutboxId
+    seq: Number
+    replay: bool = False
+    records: list[Summary] = []
+    start_s: Number | None = None
+    offsets_s: list[Annotated[int, Meta(gt=-(2**32), lt=2**32)]] = []  # left out where they are 0, 1, 2...
+    values: Annotated[
+        dict[str, Annotated[list[float | None], Meta(max_length=MAX_RECORDS)]], Meta(max_length=MAX_COLUMNS)
+    ] = {}
+    quality: dict[str, str] = {}  # a digit for each row
+
+
+_MESSAGE = json.Decoder(_Message)
+
+
+def encode_batch(batch: Batch) -> bytes:
+    summaries = [record for record in batch.records if not isinstance(record, Seconds)]
+    message = _Message(batch.outbox, batch.seq, batch.replay, summaries)
+    if not (blocks := [record for record in batch.records if isinstance(record, Seconds)]):
+        return json.encode(message)
+    grid = Grid.join(blocks)
+    message.start_s = int(grid.time_s[0])
+    if not grid.names or (np.diff(grid.time_s) != 1).any():
+        message.offsets_s = (grid.time_s - message.start_s).tolist()
+    message.values = dict(zip(grid.names, grid.values.tolist(), strict=True))
+    message.quality = {grid.names[row]: (grid.quality[row] + 48).tobytes().decode() for row in grid.flagged_rows()}
+    # 12.0 and 12 are the same number in JSON, and no channel's name holds a point.
+    return json.encode(message).replace(b".0,", b",").replace(b".0]", b"]")
+
+
+def decode_batch(payload: bytes) -> Batch:
+    message = _MESSAGE.decode(payload)
+    records: list[Record] = [*message.records]
+    if message.start_s is not None:
+        records.append(_seconds_of(message, message.start_s))
+    return Batch(message.outbox, message.seq, records, message.replay)
+
+
+def _seconds_of(message: _Message, start_s: int) -> Seconds:
+    names, columns = list(message.values), list(message.values.values())
+    offsets = np.array(message.offsets_s or range(len(columns[0]) if columns else 0), np.int64)
+    if any(len(column) != len(offsets) for column in (*columns, *message.quality.values())):
+        raise ValueError("the columns differ in length")
+    values = np.array(columns, np.float64).reshape(len(names), len(offsets))
+    quality = plain_quality(values)
+    for name, digits in message.quality.items():
+        quality[names.index(name)] = np.frombuffer(digits.encode("ascii"), np.uint8) - 48
+    return Grid(start_s + offsets, names, values, quality).seconds()
+
+
+def flat_values(block: Seconds) -> bytes:
+    """The block's last row. An unknown value is left out."""
+    message: dict[str, Any] = {"time": iso_time(int(block.time_s[-1]))}
+    for name, column in block.values.items():
+        if not np.isnan(value := float(column[-1])):
+            labels = channel(name).labels
+            message[name] = labels[int(value)] if labels else value
+    return json.encode(message)
+
+
+def flat_fuel(fuel: Fuel) -> bytes:
+    message = {"time": iso_time(fuel.start_s), "duration_s": fuel.end_s - fuel.start_s}
+    fields = ("engine", "kind") if fuel.kind == "missing" else ("engine", "kind", "fuel_kg", "fuel_l", "co2_kg")
+    return json.encode(message | {name: getattr(fuel, name) for name in fields})

@@ -1,0 +1,206 @@
+"""Profiles against literal register words, so that they share no mistake with the simulator."""
+
+import math
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivers.flowmeters.density import density_at_15c, volume_correction
+from drivers.flowmeters.meter import Flowmeter, MeterState
+from drivers.flowmeters.profile import decode_value
+from drivers.modbus.decode import BAD_CRC, MISMATCH, UNASKED, UNKNOWN_METER, BadFrame, BusDecoder
+from edge.config.plant import MeterSettings, built_in_profiles, meter_profile, read_profile
+from tests.support.frames import exchange, rtu
+
+KEYPAD = {"mass_flow": "kg/h", "density": "kg/m3", "temperature": "C", "mass_total": "kg"}
+VOLUMETRIC = """
+[registers]
+volume_flow = { address = 10, type = "int32", scale = 0.1, unit = "L/h" }
+volume_total = { address = 12, type = "uint32", unit = "L" }
+temperature = { address = 14, type = "int16", scale = 0.1, unit = "C" }
+"""
+
+
+class Meter:
+    def __init__(self, profile, folder=None, **settings):
+        self.profile = meter_profile("m", MeterSettings(port="p", address=7, profile=profile, **settings), folder)
+        self.bus, self.device, self.state = (
+            BusDecoder({7: self.profile}),
+            Flowmeter(self.profile, 850, 9000),
+            MeterState(),
+        )
+
+    def reads(self, function, first, words):
+        _, registers = self.bus.decode(*exchange(7, function, first, bytes.fromhex(words)), is_tcp=False)
+        self.device.update(self.state, registers)
+        return self.state
+
+
+def values(state):
+    return state.flow_kg_h, state.density_kg_m3, state.temperature_c, state.total_kg
+
+
+# As float32 ABCD: 0.125 is 3e00 0000, 450 is 43e1 0000, 845.3 is 4453 5333, 30 is 41f0 0000, 303.15 is 4397 9333,
+# 125000 is 47f4 2400, 125 is 42fa 0000 and 0.8453 is 3f58 6595.
+WANTED = pytest.approx((450, 845.3, 30, 125_000), rel=1e-6)
+
+
+def test_krohne():
+    meter = Meter("krohne-mfc400")
+    meter.reads(4, 30000, "0000 0000 0000 0000 3e00 0000 4397 9333 4453 5333")
+    assert values(meter.reads(3, 40504, "47f4 2400")) == WANTED
+
+
+@pytest.mark.parametrize("function", [3, 4])
+def test_promass(function):
+    meter = Meter("eh-promass-83", units=KEYPAD)
+    meter.reads(function, 2006, "0000 43e1 0000 0000 0000 0000 5333 4453 0000 0000 0000 41f0")
+    assert values(meter.reads(function, 2609, "2400 47f4 0000 0000")) == WANTED
+
+
+@pytest.mark.parametrize("overflow", ["0000 4000", "9680 4b98"], ids=["a count of 2", "a quantity of 2e7"])
+def test_promass_overflow(overflow):
+    assert Meter("eh-promass-83", units=KEYPAD).reads(3, 2609, f"2400 47f4 {overflow}").total_kg == 20_125_000
+
+
+def test_mass6000_has_a_float64_total():
+    meter = Meter("siemens-mass6000")
+    meter.reads(3, 3000, "3e00 0000 0000 0000 4453 5333 41f0 0000")
+    state = meter.reads(3, 3014, "40fe 8480 0000 0000")
+    assert values(state) == WANTED
+    assert state.total_step_kg < 1e-9
+
+
+def test_fc410():
+    state = Meter("siemens-fc410").reads(3, 3000, "3e00 0000 0000 0000 4453 5333 0000 0000 0000 0000 41f0 0000")
+    assert values(state)[:3] == pytest.approx((450, 845.3, 30))
+
+
+def test_micro_motion_in_its_own_units():
+    meter = Meter("micro-motion", units=KEYPAD | {"mass_flow": "g/s", "density": "g/cm3", "mass_total": "t"})
+    meter.reads(3, 246, "0000 42fa 6595 3f58 0000 41f0")
+    assert values(meter.reads(3, 258, "0000 42fa")) == WANTED
+
+
+@pytest.mark.parametrize(
+    ("profile", "function", "first", "healthy", "warning", "alarm"),
+    [
+        ("krohne-mfc400", 4, 30502, "0000", "0020", "0080"),
+        ("eh-promass-83", 3, 6858, "0001", None, "0000"),
+        ("siemens-mass6000", 3, 3200, "0000 ffff", "0040 ffff", "0000 0000"),
+        ("siemens-fc410", 3, 3014, "0000 0000", "0000 0040", "0080 0000"),
+    ],
+)
+def test_each_maker_has_its_own_healthy_status(profile, function, first, healthy, warning, alarm):
+    meter = Meter(profile, units=KEYPAD if "eh" in profile else {})
+    for words, wanted in ((alarm, (True, False)), (warning, (False, True)), (healthy, (False, False))):
+        if words:
+            state = meter.reads(function, first, words)
+            assert (bool(state.alarms), bool(state.warnings)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("order", "single", "double"),
+    [
+        ("ABCD", "4453 5333", "408a 6a66 6666 6666"),
+        ("CDAB", "5333 4453", "6666 6666 6a66 408a"),
+        ("BADC", "5344 3353", "8a40 666a 6666 6666"),
+        ("DCBA", "3353 5344", "6666 6666 666a 8a40"),
+    ],
+)
+def test_byte_orders(order, single, double):
+    assert decode_value(bytes.fromhex(double), "float64", order) == 845.3
+    assert Meter("krohne-mfc400", byte_order=order).reads(4, 30008, single).density_kg_m3 == pytest.approx(845.3)
+
+
+def test_nan_is_an_alarm_and_density_betrays_air_or_a_wrong_map():
+    meter = Meter("krohne-mfc400")
+    assert meter.reads(4, 30004, "7fc0 0000 4397 9333 4453 5333").alarms
+    state = meter.reads(4, 30004, "3e00 0000 4397 9333 442f 0000")  # 700 kg/m3
+    assert not state.alarms
+    assert "air" in state.warnings["density"]
+    assert "wrong map" in meter.reads(4, 30004, "3e00 0000 4397 9333 5333 4453").alarms["density"]
+
+
+def test_a_lively_flow_that_sticks_is_unknown_but_a_constant_one_is_not():
+    lively, constant = Meter("krohne-mfc400"), Meter("krohne-mfc400")
+    for step in range(120):
+        lively.reads(4, 30004, f"3e00 {min(step, 40):04x}")
+        constant.reads(4, 30004, "3e00 0000")
+    assert math.isnan(lively.state.flow_kg_h)
+    assert constant.state.flow_kg_h == 450
+
+
+def test_a_register_can_be_moved_or_dropped():
+    meter = Meter("krohne-mfc400", registers={"mass_flow": {"address": 100, "unit": "kg/h"}, "mass_total": False})
+    assert meter.reads(4, 100, "43e1 0000").flow_kg_h == 450
+    assert all(read.address != 40504 for read in meter.profile.reads())
+
+
+def test_a_users_volumetric_meter_is_corrected_for_temperature(tmp_path):
+    (tmp_path / "oval.toml").write_text(VOLUMETRIC)
+    meter = Meter("oval.toml", tmp_path, density_kg_m3=850)
+    first_kg = meter.reads(3, 10, "0000 03e8 0000 1000 0190").total_kg  # 100 L/h at 40 C
+    state = meter.reads(3, 10, "0000 03e8 0000 1064 0190")
+    assert (state.flow_kg_h, state.total_kg - first_kg) == pytest.approx((83.224, 83.224), abs=0.001)
+
+
+@pytest.mark.parametrize("name", built_in_profiles())
+def test_the_reads_cover_every_register_once(name):
+    profile = read_profile(name)
+    assert sorted(each for read in profile.reads() for each in profile.covered_by(read)) == sorted(profile.registers)
+    assert "mass_flow" in profile.covered_by(profile.reads()[0])
+
+
+REQUEST, REPLY = exchange(7, 4, 30004, bytes.fromhex("3e000000"))
+
+
+@pytest.mark.parametrize(
+    ("request_hex", "reply_hex", "reason"),
+    [
+        (REQUEST, REPLY[:-1] + "0", BAD_CRC),
+        ("", REPLY, UNASKED),
+        (REQUEST, exchange(8, 4, 30004, bytes(4))[1], MISMATCH),
+        (REQUEST, exchange(7, 3, 30004, bytes(4))[1], MISMATCH),
+        (REQUEST, exchange(7, 4, 30004, bytes(6))[1], MISMATCH),
+        (REQUEST, rtu(bytes([7, 0x84, 2])), "Modbus exception 2"),
+        (*exchange(8, 4, 30004, bytes(4)), UNKNOWN_METER),
+    ],
+)
+def test_names_why_a_frame_gives_nothing(request_hex, reply_hex, reason):
+    with pytest.raises(BadFrame, match=reason):
+        Meter("krohne-mfc400").bus.decode(request_hex, reply_hex, is_tcp=False)
+
+
+def test_modbus_tcp_replies_must_carry_their_requests_number():
+    bus = Meter("krohne-mfc400").bus
+    assert bus.decode("002a00000006070475340002", "002a000000070704043e000000", True) == (7, {"mass_flow": 450})
+    with pytest.raises(BadFrame, match=MISMATCH):
+        bus.decode("002b00000006070475340002", "002a000000070704043e000000", True)
+
+
+@given(st.integers(0, len(REPLY) * 4 - 1))
+def test_no_flipped_bit_gets_through(bit):
+    with pytest.raises(BadFrame):
+        Meter("krohne-mfc400").bus.decode(REQUEST, f"{int(REPLY, 16) ^ 1 << bit:0{len(REPLY)}x}", False)
+
+
+@given(st.sampled_from(built_in_profiles()), st.randoms(use_true_random=False))
+def test_any_register_contents_are_survived(name, rng):
+    units = {quantity: unit for quantity, unit in KEYPAD.items() if quantity in read_profile(name).registers}
+    meter = Meter(name, units=units)
+    for read in meter.profile.reads():
+        words = [rng.choice([0, 0x7F80, 0xFFFF, rng.randrange(65536)]) for _ in range(read.words)]
+        state = meter.reads(read.function, read.address, struct.pack(f">{read.words}H", *words).hex())
+        assert not abs(state.flow_kg_h) > 9000
+
+
+@pytest.mark.parametrize(
+    ("density", "temperature_c", "factor"),
+    [(850, 40, 0.97911), (830, 30, 0.98701), (780, 30, 0.98429), (980, 50, 0.97566)],
+)
+def test_table_54b(density, temperature_c, factor):
+    assert volume_correction(density, temperature_c) == pytest.approx(factor, abs=1e-5)
+    assert density_at_15c(density * factor, temperature_c) == pytest.approx(density, abs=0.02)

@@ -1,0 +1,234 @@
+"""The whole service in this process, with simulated events and clocks: crashes, clock steps and reloads."""
+
+import gzip
+import random
+from functools import cache
+from itertools import pairwise
+
+import pytest
+
+from edge.capture.folder import captures_in
+from edge.errors import UserError
+from edge.gateway.storage import ask_status
+from edge.outbox.outbox import Outbox
+from edge.pipeline.core import Pipeline
+from edge.records.types import Fuel, Vessel
+from edge.sim.simulation import START_S, Simulation
+from tests.support.gateway import Driven, replayed, stored, write_config
+from tests.support.host import FakeHost
+from tests.support.shipping import content
+
+HOUR_MS = 3_600_000
+FIRST_S = START_S + 180  # under way
+
+
+@cache
+def voyage():
+    return list(Simulation("tug", "short").recording())[180:]
+
+
+@pytest.fixture
+def config(tmp_path):
+    return write_config(tmp_path, Simulation())
+
+
+def start(config, at_s=0, error_ms=0, synchronised=False):
+    return Driven(config, FakeHost(1000 * (FIRST_S + at_s) + error_ms, synchronised))
+
+
+def without_gps(recording):
+    return [(second, [event for event in events if event[1] != "bridge"]) for second, events in recording]
+
+
+def row_times(records):
+    return [time_s - FIRST_S for time_s, _ in content(records)[0]]
+
+
+def assert_account_is_true(records, seconds, times_repeat=False):
+    """Every engine's intervals are disjoint, and add up to what it really burnt in the time that they cover."""
+    for engine in ("port", "stbd", "gen"):
+        fuel = sorted((r for r in records if isinstance(r, Fuel) and r.engine == engine), key=lambda r: r.start_s)
+        assert times_repeat or all(before.end_s <= after.start_s for before, after in pairwise(fuel))
+        covered_s = sum(record.end_s - record.start_s for record in fuel if "clock" not in record.notes)
+        assert seconds - 11 <= covered_s <= seconds  # what follows the last totaliser reading is still pending
+        true_kg = sum(second.fuel_kg_h[engine] for second, _ in voyage()[:covered_s]) / 3600
+        assert sum(record.fuel_kg for record in fuel) == pytest.approx(true_kg, rel=0.02, abs=0.02)
+
+
+def test_after_crashes_at_any_moment_the_outbox_holds_exactly_the_replay_of_the_captures(config):
+    chance, at_s = random.Random(3), 0
+    while at_s < 230:
+        gateway, length_s = start(config, at_s, error_ms=chance.choice([0, 0, -HOUR_MS])), chance.randint(4, 45)
+        gateway.hear(voyage()[at_s : (at_s := at_s + length_s)])
+        gateway.crash()
+    gateway = start(config, at_s)
+    gateway.hear(voyage()[at_s:300])
+    gateway.stop()
+    records = stored(config)
+    assert content(records) == content(replayed(config))
+    assert row_times(records) == list(range(300))
+    assert_account_is_true(records, 300)
+    for path in captures_in(config.parent / "storage/captures").values():
+        assert gzip.decompress(path.read_bytes()).startswith(b"# edge capture 1\n")
+
+
+def test_a_power_cut_loses_under_ten_seconds_and_the_totalisers_bridge_it(config, monkeypatch):
+    on_disk = {}
+    monkeypatch.setattr("os.fdatasync", lambda fd: on_disk.update(size=capture().stat().st_size))
+
+    def capture():
+        return max((config.parent / "storage/captures").iterdir())
+
+    gateway = start(config)
+    gateway.hear(voyage()[:99])
+    gateway.crash()
+    packed = capture().read_bytes()
+    assert on_disk["size"] < len(packed)
+    capture().write_bytes(packed[: on_disk["size"]].ljust(len(packed), b"\0"))
+    gateway = start(config, 160, error_ms=-1000 * FIRST_S)
+    gateway.hear(voyage()[160:300], step_s=5)
+    gateway.stop()
+    records = stored(config)
+    assert content(records) == content(replayed(config))
+    assert set(row_times(records)) >= {*range(94), *range(160, 300)}
+    assert any(isinstance(record, Fuel) and record.kind == "recovered" for record in records)
+    assert_account_is_true(records, 300)
+
+
+@pytest.mark.parametrize("error_ms", [-1000 * FIRST_S, 9000 * HOUR_MS])
+def test_a_boot_with_a_wrong_clock_shows_readings_at_once_and_publishes_them_redated(config, error_ms):
+    gateway = start(config, error_ms=error_ms)
+    gateway.hear(without_gps(voyage()[:30]))
+    assert (gateway.status.clock, gateway.status.outbox.backlog) == ("", 0)
+    assert {meter.state for meter in gateway.status.core.meters.values()} == {"ok"}
+    gateway.hear(voyage()[30:130], step_s=2)
+    assert gateway.status.clock == "gps"
+    gateway.stop()
+    records = stored(config)
+    assert content(records) == content(replayed(config))
+    assert row_times(records) in (list(range(130)), list(range(-1, 129)), list(range(-1, 130)))
+    assert_account_is_true(records, 130)
+
+
+def test_a_crash_before_the_time_is_known_loses_nothing(config):
+    gateway = start(config)
+    gateway.hear(without_gps(voyage()[:20]))
+    gateway.crash()
+    gateway = start(config, 21)
+    gateway.hear(without_gps(voyage()[21:40]))
+    gateway.stop()
+    assert row_times(stored(config)) == [*range(20), *range(21, 40)]
+    assert content(stored(config)) == content(replayed(config))
+
+
+@pytest.mark.parametrize("step_ms", [HOUR_MS, -HOUR_MS])
+def test_a_clock_step_loses_and_doubles_no_fuel(config, step_ms):
+    gateway = start(config, synchronised=True)
+    gateway.hear(voyage()[:90], step_s=5)
+    gateway.host.system_offset_ms += step_ms
+    gateway.hear(voyage()[90:150])
+    gateway.crash()
+    gateway = start(config, 150, step_ms, synchronised=True)
+    gateway.hear(voyage()[150:240], step_s=5)
+    gateway.stop()
+    records = stored(config)
+    assert 238 <= len(row_times(records)) <= 240  # a second that is cut in two counts with the next
+    assert_account_is_true(records, 240, times_repeat=step_ms < 0)
+    assert content(records) == content(replayed(config))
+
+
+def test_a_boot_after_a_run_whose_clock_was_ahead_goes_back_and_doubles_nothing(config):
+    gateway = start(config, error_ms=HOUR_MS)
+    gateway.hear(without_gps(voyage()[:40]))
+    gateway.stop()
+    gateway = start(config, 40, synchronised=True)
+    gateway.hear(voyage()[40:80])
+    gateway.stop()
+    records = stored(config)
+    assert row_times(records)[-80:][38:] == [78, 79, *range(3600, 3640)]
+    assert_account_is_true(records, 80)
+    assert content(records) == content(replayed(config))
+
+
+def test_a_reload_leaves_no_gap_and_a_bad_one_changes_nothing(config):
+    gateway, good = start(config), config.read_text()
+    (config.parent / "bad.onnx").write_text("not a model")
+    attempts = [
+        (good + "[model]\npaht = 1", "model.paht"),
+        (good + '[model]\npath = "bad.onnx"', "bad.onnx"),
+        (good.replace('dir = "storage"', 'dir = "elsewhere"'), "only with a restart"),
+        (good.replace("[display]", '[display]\npassword_file = "absent"'), "absent"),
+        (good.replace('fuel = "MGO"', 'fuel = "HFO"'), None),
+    ]
+    gateway.hear(voyage()[:20])
+    first_id = gateway.status.config_id
+    for number, (text, complaint) in enumerate(attempts, 1):
+        config.write_text(text)
+        gateway.wants_reload = True
+        gateway.hear(voyage()[20 * number : 20 * number + 20])
+        assert (gateway.status.config_id == first_id) == bool(complaint)
+        assert complaint in gateway.status.problems[0] if complaint else not gateway.status.problems
+    gateway.stop()
+    records = stored(config)
+    assert row_times(records) == list(range(120))
+    assert [record.fuel for record in records if isinstance(record, Vessel)][-2:] == ["MGO", "HFO"]
+    assert_account_is_true(records, 120)
+
+
+def test_a_line_that_crashes_the_core_does_not_crash_every_start_after(config, monkeypatch):
+    def feed(self, events, real=Pipeline.feed):
+        assert all(event[3] != "$POISON" for event in events)
+        return real(self, events)
+
+    monkeypatch.setattr(Pipeline, "feed", feed)
+    gateway = start(config)
+    gateway.hear(voyage()[:65])
+    gateway.inbox.put("wind", "nmea", "$POISON")
+    with pytest.raises(AssertionError):
+        gateway.hear(voyage()[65:66])
+    gateway.crash()
+    gateway = start(config, 66)
+    gateway.hear(voyage()[66:130], step_s=4)
+    assert "skipped" in gateway.status.problems[0]
+    gateway.stop()
+    assert_account_is_true(stored(config), 130)
+
+
+@pytest.mark.parametrize("damage", ["checkpoint", "outbox"])
+def test_it_starts_afresh_from_a_store_that_it_cannot_read_and_repeats_nothing(config, damage):
+    gateway = start(config)
+    gateway.hear(voyage()[:20])
+    gateway.stop()
+    if damage == "outbox":
+        (config.parent / "storage/outbox.db").write_bytes(b"rubbish" * 1000)
+    else:
+        outbox = Outbox(config.parent / "storage", 10**9)
+        outbox.commit([], b"rubbish")
+        outbox.close()
+    gateway = start(config, 30)
+    gateway.hear(voyage()[30:50])
+    assert gateway.status.problems or gateway.status.outbox.problem
+    gateway.stop()
+    assert row_times(stored(config)) == [*range(20 if damage == "checkpoint" else 0), *range(30, 50)]
+
+
+def test_the_watchdog_is_fed_by_progress_and_not_by_time(config, monkeypatch):
+    notices = []
+    monkeypatch.setattr("edge.gateway.gateway.notify", notices.append)
+    gateway = start(config)
+    gateway.hear(voyage()[:3])
+    gateway.step()  # no new second, so the core has done nothing
+    assert notices == 3 * ["WATCHDOG=1"]
+    monkeypatch.setattr("edge.gateway.ports.readers._STUCK_S", -1)
+    gateway.hear(voyage()[3:6])
+    assert len(notices) == 3
+    monkeypatch.setattr("edge.gateway.storage._STALLED_S", -1)
+    assert "stalled" in ask_status(config.parent / "storage").problems[0]
+    gateway.stop()
+
+
+def test_a_second_gateway_on_the_same_folder_is_refused(config):
+    gateway = start(config)
+    with pytest.raises(UserError, match="another gateway is using"):
+        start(config)
+    gateway.stop()

@@ -1,0 +1,151 @@
+"""The readers' threads, on pseudo-terminals and loopback sockets."""
+
+import socket
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from drivers.modbus import polling
+from edge.config.load import load_config
+from edge.gateway.inbox import MAX_WAITING, Inbox
+from edge.gateway.ports import reader as port_reader
+from edge.gateway.ports.readers import Ports, bus_plan
+from edge.sim.simulation import Simulation
+from tests.support.broker import free_port, wait_until
+from tests.support.serial import FarEnd, Slave, with_crc
+
+WIND = "$WIMWV,214,R,007.40,M,A"
+METERS = "".join(f'[meters.m{n}]\nport = "p"\naddress = {n}\nprofile = "siemens-fc410"\n' for n in (1, 2))
+
+
+class Reading:
+    def __init__(self, folder):
+        self.path, self.inbox, self.events = folder / "vessel.toml", Inbox(lambda: 0), []
+        self.ports = Ports(self.inbox)
+
+    def configure(self, url, protocol, more=""):
+        self.path.write_text(f'[vessel]\nid = "v"\n[ports.p]\nurl = "{url}"\nprotocol = "{protocol}"\n{more}')
+        self.ports.configure(load_config(self.path))
+
+    def of(self, kind):
+        self.events += self.inbox.take()[0]
+        return [payload for _, _, its_kind, payload in self.events if its_kind == kind]
+
+    def reaches(self, state, meanwhile=lambda: None):
+        wait_until(lambda: meanwhile() or self.ports.status()["p"].state == state, what=state)
+        return self.ports.status()["p"]
+
+
+@pytest.fixture
+def reading(tmp_path, monkeypatch):
+    for name, value in (("RETRY_S", 0.02), ("LISTEN_S", 0.2), ("YIELD_S", 0.6), ("_GATHER_S", 0.01)):
+        monkeypatch.setattr(port_reader, name, value)
+    monkeypatch.setattr(polling, "SWEEP_S", 0.05)
+
+    @contextmanager
+    def start(*settings):
+        reading = Reading(tmp_path)
+        reading.configure(*settings)
+        try:
+            yield reading
+        finally:
+            reading.ports.stop()
+
+    return start
+
+
+def test_a_port_that_is_absent_then_plugged_and_replugged_gives_no_cut_line(reading, tmp_path):
+    with reading(tmp_path / "tty", "nmea") as port:
+        assert "by-id" in port.reaches("no port").reason
+        with FarEnd(tmp_path / "tty") as far:
+            port.reaches("opening")
+            far.send(f"7.40,M,A\r\n{WIND}\r\n$WIMWV,21".encode())
+            port.reaches("ok")
+            far.unplug()
+            port.reaches("no port")
+            far.plug()
+            port.reaches("opening")
+            far.send(f"0,R,009.90,M,A\r\n{WIND}\r\n".encode())
+            wait_until(lambda: len(port.of("nmea")) >= 2)
+            assert port.of("nmea") == [WIND, WIND]
+            assert b"$WIMWV,21".hex() in port.of("junk")
+            assert port.of("lost") == ["no port", "lost"]
+
+
+def test_a_wrong_baud_rate_shows_as_noise_and_little_of_it_is_recorded(reading, tmp_path, monkeypatch):
+    monkeypatch.setattr(port_reader, "SILENT_S", 0.3)
+    monkeypatch.setattr(port_reader, "_BROKEN_LINE_S", 0.1)
+    with FarEnd(tmp_path / "tty") as far, reading(far.url, "nmea") as port:
+        assert "baud" in port.reaches("noise", lambda: far.send(b"\xf8\x80" * 100 + b"\n")).reason
+        assert port.of("nmea") == []
+        assert max(map(len, port.of("junk"))) == 128
+
+
+def test_a_tcp_talker_that_goes_silent_is_connected_to_again(reading, monkeypatch):
+    monkeypatch.setattr(port_reader, "REOPEN_S", 0.4)
+    number = free_port()
+    with socket.create_server(("127.0.0.1", number)) as server, reading(f"tcp://127.0.0.1:{number}", "nmea") as port:
+        server.settimeout(30)
+        with server.accept()[0], server.accept()[0] as second:
+            second.sendall(f"{WIND}\r\n".encode())
+            assert wait_until(lambda: port.of("nmea")) == [WIND]
+
+
+def test_a_burst_of_udp_datagrams_arrives_whole(reading):
+    number = free_port()
+    with reading(f"udp://127.0.0.1:{number}", "nmea") as port, socket.socket(type=socket.SOCK_DGRAM) as talker:
+        talker.bind(("127.0.0.1", 0))
+        port.reaches("ok", lambda: talker.sendto(b"$FIRST*00", ("127.0.0.1", number)) and None)
+        lines = [f"$IIHDT,{n}.0,T*00" for n in range(150)]
+        for line in lines:
+            talker.sendto(line.encode(), ("127.0.0.1", number))
+        wait_until(lambda: port.of("nmea")[-150:] == lines)
+
+
+def test_a_bus_with_another_master_is_left_alone_until_it_has_gone(reading, tmp_path, monkeypatch):
+    monkeypatch.setattr(port_reader, "LISTEN_S", 0.5)
+    with Slave(tmp_path / "tty") as slave, reading(slave.url, "modbus", METERS) as port:
+
+        def poll():
+            slave.send(with_crc(bytes.fromhex("090300000002")))
+
+        port.reaches("another master", poll)
+        assert slave.requests == []
+        port.reaches("ok")
+        port.reaches("another master", poll)
+        sent = len(port.of("tx"))
+        for _ in range(20):
+            poll()
+            time.sleep(0.02)
+        assert len(port.of("tx")) == sent
+
+
+def test_the_status_names_each_meter_that_fails_and_a_reload_does_not_reopen_the_bus(reading, tmp_path):
+    with (
+        Slave(tmp_path / "tty", lambda ask, reply: with_crc(b"\x02\x83\x02") if ask[0] == 2 else reply) as slave,
+        reading(slave.url, "modbus", METERS) as port,
+    ):
+        wait_until(lambda: port.reaches("ok").reason == "m2: Modbus exception 2")
+        port.configure(slave.url, "modbus", METERS.replace("address = 2", "address = 3"))
+        assert port.ports.status()["p"].state == "ok"
+        wait_until(lambda: port.reaches("ok").reason == "")
+        port.configure(slave.url, "modbus", f"baud = 9600\n{METERS}")
+        slave.meddle = lambda ask, reply: reply[:-1] + b"?"
+        wait_until(lambda: port.reaches("bad reply").reason == "m1: bad CRC, m2: bad CRC")
+        assert port.of("lost") == []
+
+
+def test_the_sweep_puts_each_return_meter_straight_after_its_supply(tmp_path):
+    (tmp_path / "vessel.toml").write_text(Simulation().config_text)
+    steps, meters = bus_plan(load_config(tmp_path / "vessel.toml"), "fuel")
+    order = [meters[step.address] for step in steps]
+    assert order[:12] == 3 * ["port_supply", "port_return"] + 3 * ["stbd_supply", "stbd_return"]
+    assert set(order[12:]) == {"gen"}
+
+
+def test_the_inbox_is_bounded_and_counts_what_it_drops():
+    inbox = Inbox(lambda: 0)
+    inbox.put("p", "nmea", *[WIND] * MAX_WAITING)
+    inbox.put("p", "nmea", WIND, WIND)
+    assert (len(inbox.take()[0]), inbox.dropped) == (MAX_WAITING, 2)
