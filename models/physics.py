@@ -12,6 +12,7 @@ from models.runtime import Floats
 
 # A hull has no rating, so its engines are taken to be at this load wherever the SFOC curve asks.
 HULL_ENGINE_LOAD = 0.5
+# Below this a vessel is lying still: a GPS often sends no course, and her motion is too small to matter.
 STILL_KN = 0.5
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.pipeline.align.derive import vector
 from edge.records.types import Floats, Minute, Times
+from edge.records.vectors import vector
 
 Vectors = NDArray[np.complex128]  # north + i east
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from edge.advice.observe import Vectors
 from edge.errors import UserError
-from edge.pipeline.align.derive import vector
 from edge.records.channels import channel
 from edge.records.types import Floats, Times
+from edge.records.vectors import vector
 
 SPEED, DIRECTION = "current_speed_kn", "current_dir_deg"
 # A table of slack water and peak stream has rows about three hours apart. Across a longer gap the tide may turn twice.

@@ -1,16 +1,9 @@
 """Dating the events that a gateway recorded before it knew the time."""
 
-from edge.records.events import BOOT, CLOCK, GATEWAY, Event
+from edge.records.events import BOOT, CLOCK, GATEWAY, UNSET, Event, clock_step
 
 # The gateway settles for its system clock after five minutes, so a longer wait means that no clock event is coming.
 _MAX_HOLD_MS = 600_000
-UNSET = "none"
-
-
-def clock_step(payload: str) -> tuple[int, str]:
-    """A clock event's step in milliseconds, and its source."""
-    step, _, source = payload.partition(" ")
-    return (int(step), source) if step.removeprefix("-").isdecimal() and len(step) < 16 else (0, UNSET)
 
 
 class Redater:

@@ -33,9 +33,8 @@ def run(args: argparse.Namespace) -> None:
     from edge.tools.advise.answer import Passage
     from edge.tools.advise.minutes import read_history
     from edge.tools.advise.question import answer_question
-    from edge.tools.advise.report import as_text
     from edge.tools.advise.weather import Given
-    from edge.web.page import write_page
+    from edge.web.page import as_text, write_page
 
     _check(args)
     config = load_config(args.config)

@@ -1,9 +1,12 @@
 """What the config says about who burns the fuel that each shaft needs."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from edge.config.hull import hull_of
 from edge.config.load import Config
+from edge.config.plant import Consumer
 from models.physics import HullDrive
 from models.propeller import PropellerLaw, Shaft
 
@@ -54,3 +57,26 @@ def drives_of(config: Config) -> list[Drive]:
         metered = () if "mixed" in loose.values() else tuple(f"{name}_fuel_kg_h" for name in loose)
         drives.append(Drive(None, loose_shafts, metered, is_electric=bool(loose_shafts and metered)))
     return drives
+
+
+def vessel_constants(config: Config) -> dict[str, float]:
+    given = {"draft_m": config.vessel.draft_m, "wave_height_m": config.vessel.wave_height_m}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def fuel_guides(config: Config) -> dict[str, str]:
+    """For each engine that drives a shaft, the channel that its fuel tends to follow."""
+    return {
+        f"{name}_fuel_kg_h": f"{consumer.shafts[0]}_rpm"
+        for name, consumer in config.consumers.items()
+        if len(consumer.engines) == 1 and consumer.shafts
+    }
+
+
+def fuel_sums(consumers: Mapping[str, Consumer]) -> dict[str, list[str]]:
+    """Each summed fuel channel and the engine channels that it adds up. One unknown part makes it unknown."""
+    roles = {f"{name}_fuel_kg_h": consumer.role for name, consumer in consumers.items()}
+    sums = {"fuel_kg_h": list(roles)}
+    if "mixed" not in roles.values():
+        sums["propulsion_fuel_kg_h"] = [name for name, role in roles.items() if role == "propulsion"]
+    return {name: parts for name, parts in sums.items() if parts}

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge import __version__
-from edge.capture.redate import UNSET, clock_step
+from edge.config.drives import fuel_sums
 from edge.config.load import Config, fingerprint
 from edge.pipeline.account.stage import Account
 from edge.pipeline.account.today import Tally
@@ -28,7 +28,7 @@ from edge.pipeline.voyage.motion import Motion
 from edge.pipeline.voyage.speed_advice import Adviser
 from edge.pipeline.voyage.trips import Trips
 from edge.records.channels import Quality, column_order, rounded
-from edge.records.events import BOOT, CLOCK, GATEWAY, STOP, Event
+from edge.records.events import BOOT, CLOCK, GATEWAY, STOP, UNSET, Event, clock_step
 from edge.records.status import CoreHealth
 from edge.records.types import Fuel, Record, Seconds
 
@@ -68,7 +68,7 @@ class Pipeline:
         self._trips = Trips(config)
         self._minutes = Minutes(config, self.model_id)
         self._tally = Tally(config)
-        self._fuel_sums = derive.fuel_sums(config.consumers)
+        self._fuel_sums = fuel_sums(config.consumers)
         wind_offsets_deg = {name: port.wind_offset_deg for name, port in config.ports.items()}
         plant = config.vessel, wind_offsets_deg, config.meters, config.profiles, config.engines, config.shafts
         self._front_id = fingerprint(__version__, plant)

@@ -4,7 +4,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from edge.records.channels import Quality
 from edge.records.types import Flags, Floats, Times
+
+_WORST_TRUSTED = int(Quality.SPIKE)
 
 
 class Rows(Struct):
@@ -28,3 +31,8 @@ class Rows(Struct):
         """A published or working column."""
         column = self.values.get(name, self.work.get(name))
         return np.full(len(self), np.nan) if column is None else column
+
+    def trusted(self, name: str) -> Floats:
+        """A channel, unknown where its sensor is in doubt."""
+        quality = self.quality.get(name)
+        return self.value(name) if quality is None else np.where(quality <= _WORST_TRUSTED, self.value(name), np.nan)

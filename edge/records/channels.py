@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 ACTIVITIES = ("berth", "idle", "transit", "assist")
+# Below this a shaft is stopped, and its sensor reads only noise.
+STOPPED_RPM = 5.0
 
 
 class Quality(IntEnum):

@@ -24,6 +24,8 @@ CLOCK = "clock"  # "<step in ms> <ntp, gps or system>": stamped, like all that f
 CONFIG = "config"  # "<config id> <model id>"
 STOP = "stop"  # a clean stop: the core gives up the rows that its filters hold
 
+UNSET = "none"  # the source of a CLOCK event when the time was never learnt
+
 
 @lru_cache(maxsize=4)
 def _second_text(time_s: int) -> str:
@@ -33,3 +35,9 @@ def _second_text(time_s: int) -> str:
 def format_event(event: Event) -> str:
     time_ms, port, kind, payload = event
     return f"{_second_text(time_ms // 1000)}.{time_ms % 1000:03d}Z {port} {kind} {payload}\n"
+
+
+def clock_step(payload: str) -> tuple[int, str]:
+    """A clock event's step in milliseconds, and its source."""
+    step, _, source = payload.partition(" ")
+    return (int(step), source) if step.removeprefix("-").isdecimal() and len(step) < 16 else (0, UNSET)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from msgspec import json
 
 from edge.config.links import LinkSettings
+from edge.formats.flat import flat_fuel, flat_values
 from edge.outbox.outbox import Outbox
 from edge.records.status import Status
 from edge.records.types import Fuel, Record, Seconds
 from edge.uplink.sender import Sender
-from edge.wire.json_batch import flat_fuel, flat_values
 
 _FLAT_MAX_AGE_S = 180
 

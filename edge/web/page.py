@@ -6,7 +6,7 @@ write_page(path, "Fuel model", [Section("Accuracy", ["Some text.", Table(["Model
 import html
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -151,3 +151,22 @@ def _templates() -> Environment:
     templates.filters.update(kind=_kind, cell_text=_cell_text, figure_columns=_figure_columns, chart_json=_chart_json)
     templates.globals["version"] = __version__
     return templates
+
+
+def as_text(sections: Sequence[Section]) -> Iterator[str]:
+    """Everything but the charts."""
+    for section in sections:
+        yield f"\n{section.heading}"
+        for block in section.blocks:
+            if isinstance(block, Fact):
+                yield f"  {block.label}: {block.value} {block.unit}".rstrip() + (block.note and f" ({block.note})")
+            elif isinstance(block, Table):
+                widths = [max(map(len, column)) for column in zip(block.header, *block.rows, strict=True)]
+                yield from ("  " + "  ".join(map(str.rjust, row, widths)) for row in (block.header, *block.rows))
+            elif isinstance(block, str | Notice):
+                yield f"  {block if isinstance(block, str) else block.text}"
+
+
+def chart(traces: Sequence[dict[str, Any]], x_title: str, y_title: str, from_zero: bool = True) -> dict[str, Any]:
+    y_axis = {"title": {"text": y_title}, "rangemode": "tozero" if from_zero else "normal"}
+    return {"data": traces, "layout": {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis}}

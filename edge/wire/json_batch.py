@@ -1,14 +1,12 @@
-"""The JSON encoding, version 1, and the flat messages."""
+"""A batch of records in the JSON encoding, version 1."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct, json
 
-from edge.records.channels import channel
 from edge.records.grid import Grid, plain_quality
-from edge.records.times import iso_time
-from edge.records.types import Fuel, Record, Seconds, Summary
+from edge.records.types import Record, Seconds, Summary
 from edge.wire.messages import MAX_COLUMNS, MAX_RECORDS, Batch, Number, OutboxId
 
 
@@ -61,19 +59,3 @@ def _seconds_of(message: _Message, start_s: int) -> Seconds:
     for name, digits in message.quality.items():
         quality[names.index(name)] = np.frombuffer(digits.encode("ascii"), np.uint8) - 48
     return Grid(start_s + offsets, names, values, quality).seconds()
-
-
-def flat_values(block: Seconds) -> bytes:
-    """The block's last row. An unknown value is left out."""
-    message: dict[str, Any] = {"time": iso_time(int(block.time_s[-1]))}
-    for name, column in block.values.items():
-        if not np.isnan(value := float(column[-1])):
-            labels = channel(name).labels
-            message[name] = labels[int(value)] if labels else value
-    return json.encode(message)
-
-
-def flat_fuel(fuel: Fuel) -> bytes:
-    message = {"time": iso_time(fuel.start_s), "duration_s": fuel.end_s - fuel.start_s}
-    fields = ("engine", "kind") if fuel.kind == "missing" else ("engine", "kind", "fuel_kg", "fuel_l", "co2_kg")
-    return json.encode(message | {name: getattr(fuel, name) for name in fields})

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from edge.config.load import load_config
-from edge.pipeline.align.derive import bearing_deg, vector
 from edge.pipeline.rows import Rows
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Minute
+from edge.records.vectors import bearing_deg, vector
 from edge.sim.craft import Weather
 from edge.sim.simulation import Simulation
 from edge.sim.skipper import Transit

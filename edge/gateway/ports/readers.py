@@ -5,7 +5,9 @@ import time
 from drivers.modbus.polling import Step, plan_sweep
 from edge.config.load import Config
 from edge.gateway.inbox import Inbox
-from edge.gateway.ports.reader import BusReader, NmeaReader, PortReader
+from edge.gateway.ports.modbus import BusReader
+from edge.gateway.ports.nmea import NmeaReader
+from edge.gateway.ports.reader import PortReader
 from edge.records.status import PortStatus
 
 _STUCK_S = 180.0  # far longer than any name look-up, connection attempt or sweep

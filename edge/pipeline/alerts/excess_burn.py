@@ -9,8 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge.pipeline.rows import Rows
-from edge.pipeline.voyage.activity import STOPPED_RPM
-from edge.records.channels import Quality
+from edge.records.channels import STOPPED_RPM, Quality
 from edge.records.types import Floats
 
 _LEARNING_S = 3600

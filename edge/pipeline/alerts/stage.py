@@ -12,8 +12,8 @@ from edge.config.load import Config
 from edge.pipeline.alerts.excess_burn import ExcessState, Scale, excess_burn
 from edge.pipeline.decode.meters import WARNING
 from edge.pipeline.rows import Rows
-from edge.pipeline.voyage.activity import IDLE, STOPPED_RPM
-from edge.records.channels import Quality
+from edge.pipeline.voyage.activity import IDLE
+from edge.records.channels import STOPPED_RPM, Quality
 from edge.records.types import Alert, AlertKind, Floats
 
 # After a longer silence nothing is known of what was wrong, so it ends where the data does.

@@ -4,23 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edge.config.plant import Consumer
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality
 from edge.records.types import Floats
+from edge.records.vectors import bearing_deg, vector
 from models.hull.particulars import MS_PER_KN
-
-# Below this a GPS often sends no course, and the vessel's motion is too small to matter.
-STILL_KN = 0.5
-
-
-def vector(length: Floats | float, bearing_deg: Floats) -> np.ndarray:
-    """North + i east."""
-    return np.asarray(length * np.exp(1j * np.radians(bearing_deg)))
-
-
-def bearing_deg(vectors: np.ndarray) -> Floats:
-    return np.asarray(np.degrees(np.angle(vectors)) % 360)
+from models.physics import STILL_KN
 
 
 def ground_velocity_kn(sog_kn: Floats, cog_deg: Floats) -> np.ndarray:
@@ -37,15 +26,6 @@ def true_wind(columns: Mapping[str, Floats]) -> dict[str, Floats]:
     apparent = vector(speed_ms, angle_deg + columns["heading_deg"])
     wind = apparent - MS_PER_KN * ground_velocity_kn(columns["sog_kn"], columns["cog_deg"])
     return {"wind_true_speed_ms": np.abs(wind), "wind_true_dir_deg": bearing_deg(wind)}
-
-
-def fuel_sums(consumers: Mapping[str, Consumer]) -> dict[str, list[str]]:
-    """Each summed fuel channel and the engine channels that it adds up. One unknown part makes it unknown."""
-    roles = {f"{name}_fuel_kg_h": consumer.role for name, consumer in consumers.items()}
-    sums = {"fuel_kg_h": list(roles)}
-    if "mixed" not in roles.values():
-        sums["propulsion_fuel_kg_h"] = [name for name, role in roles.items() if role == "propulsion"]
-    return {name: parts for name, parts in sums.items() if parts}
 
 
 def add_raw_channels(rows: Rows, sums: dict[str, list[str]]) -> None:

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.config.cleaning import ChainSettings
-from edge.config.load import Config
-from edge.pipeline.align.derive import bearing_deg
 from edge.records.channels import Channel
 from edge.records.types import Floats
+from edge.records.vectors import bearing_deg
 from filters.chain import Chain
 from filters.chart import Chart
 from filters.fft import Fft
@@ -21,15 +20,6 @@ from filters.stream import Filter
 LEAST_SPIKE = {"kg/h": 2.0, "rpm": 10.0, "%": 5.0, "kn": 1.0, "m/s": 3.0, "m": 1.0, "deg": 15.0}
 # An angle is filtered as a vector of this length, so that a small change of it still measures in degrees.
 _RADIUS = 180 / np.pi
-
-
-def fuel_guides(config: Config) -> dict[str, str]:
-    """For each engine that drives a shaft, the channel that its fuel tends to follow."""
-    return {
-        f"{name}_fuel_kg_h": f"{consumer.shafts[0]}_rpm"
-        for name, consumer in config.consumers.items()
-        if len(consumer.engines) == 1 and consumer.shafts
-    }
 
 
 class Stack:

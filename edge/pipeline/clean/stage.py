@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from edge.config.drives import fuel_guides, fuel_sums
 from edge.config.load import Config, fingerprint
-from edge.pipeline.align.derive import fuel_sums
 from edge.pipeline.clean.frozen import FrozenSensors
-from edge.pipeline.clean.stack import Stack, fuel_guides
+from edge.pipeline.clean.stack import Stack
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality, channel
 from edge.records.types import Flags

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from edge.config.drives import Drive, hull_drive, rated_shafts
+from edge.config.drives import Drive, hull_drive, rated_shafts, vessel_constants
 from edge.config.load import Config, fingerprint
 from edge.errors import UserError
 from edge.pipeline.rows import Rows
-from edge.records.channels import Quality, channel
+from edge.records.channels import channel
 from edge.records.types import Floats
 from models.features import TRUE_WIND
 from models.file import ModelFile
@@ -23,14 +23,7 @@ T = TypeVar("T")
 
 TARGET = "propulsion_fuel_kg_h"
 TOP_FROUDE = 0.4  # about the most that a displacement hull makes
-WORST_TRUSTED = int(Quality.SPIKE)
-STOPPED_RPM = 1.0  # for a shaft with no rated speed
-
-
-def trusted(rows: Rows, name: str) -> Floats:
-    """A channel, unknown where its sensor is in doubt."""
-    quality = rows.quality.get(name)
-    return rows.value(name) if quality is None else np.where(quality <= WORST_TRUSTED, rows.value(name), np.nan)
+_TURNING_RPM = 1.0  # from here on, a shaft with no rated speed takes a share of the burn
 
 
 def water_speed_kn(rows: Rows) -> Floats:
@@ -68,11 +61,6 @@ def load_aboard(config: Config, kind: str, path: Path, build: Callable[[ModelFil
         return build(file)
     except ModelError as error:
         raise UserError(f"[model]: {path}: {error}.") from None
-
-
-def vessel_constants(config: Config) -> dict[str, float]:
-    given = {"draft_m": config.vessel.draft_m, "wave_height_m": config.vessel.wave_height_m}
-    return {name: value for name, value in given.items() if value is not None}
 
 
 class Expectation:
@@ -150,7 +138,7 @@ class Expectation:
         weights = physics
         if self._shafts.keys() != self._config.shafts.keys():  # with no ratings, take the shafts to be alike
             speeds = [[np.abs(rows.value(f"{name}_rpm")) for name in drive.shafts] for drive in self._drives]
-            weights = [np.asarray(sum(np.where(rpm < STOPPED_RPM, 0, rpm**3) for rpm in each)) for each in speeds]
+            weights = [np.asarray(sum(np.where(rpm < _TURNING_RPM, 0, rpm**3) for rpm in each)) for each in speeds]
         if len(weights) == 1:
             return [np.where(weights[0] == 0, 0.0, 1.0)]
         total = sum(weights)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge.config.load import Config
-from edge.pipeline.predict.expected import load_aboard, trusted
+from edge.pipeline.predict.expected import load_aboard
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality
 from edge.records.types import Times
@@ -39,7 +39,7 @@ class Forecaster:
         absolute = ticks // self._model.step_s
         # After a whole window of silence, more of it changes nothing.
         steps = np.cumsum(np.minimum(np.diff(absolute, prepend=state.step), WINDOW_STEPS + 1))
-        readings = np.concatenate([state.readings, np.column_stack([trusted(rows, n) for n in self._model.inputs])])
+        readings = np.concatenate([state.readings, np.column_stack([rows.trusted(n) for n in self._model.inputs])])
         reading_steps = np.concatenate([np.zeros(len(state.readings), np.int64), steps])
         forecasts = state.latest[None]
         if steps[-1]:

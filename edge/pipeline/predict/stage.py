@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from edge.config.drives import Drive, drives_of
 from edge.config.load import Config, fingerprint
-from edge.pipeline.predict.expected import Expectation, trusted, water_speed_kn
+from edge.pipeline.predict.expected import Expectation, water_speed_kn
 from edge.pipeline.predict.forecast import Forecaster, ForecastState
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality
@@ -75,7 +75,7 @@ class Predictor:
         ):
             measured = np.zeros(len(rows)) if drive.metered else np.full(len(rows), np.nan)
             for name in drive.metered:
-                measured += trusted(rows, name)
+                measured += rows.trusted(name)
             spin_up = self._spin_up(drive, rows)
             results = []
             # Physics keeps a correction of its own, so that it is ready whenever it has to stand in.

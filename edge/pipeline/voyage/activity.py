@@ -7,13 +7,12 @@ from msgspec import Struct
 
 from edge.config.load import Config, fingerprint
 from edge.pipeline.rows import Rows
-from edge.pipeline.voyage.motion import STILL_KN
-from edge.records.channels import ACTIVITIES, Quality
+from edge.records.channels import ACTIVITIES, STOPPED_RPM, Quality
 from edge.records.types import Floats
+from models.physics import STILL_KN
 
 BERTH, IDLE, TRANSIT, ASSIST = (float(index) for index in range(len(ACTIVITIES)))
 
-STOPPED_RPM = 5.0
 # Effort is shaft speed as a share of rated. Marine diesels idle at about this share, and none works below it.
 _IDLE_EFFORT = 0.29
 _MAX_IDLE_EFFORT = 0.45

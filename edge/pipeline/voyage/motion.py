@@ -8,8 +8,8 @@ from msgspec import Struct
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality
 from edge.records.types import Floats
+from models.physics import STILL_KN
 
-STILL_KN = 0.5
 # Fixes closer in time than this differ mostly by their jitter.
 _BASELINE_S = 10
 _MAX_LINE_S = 7200

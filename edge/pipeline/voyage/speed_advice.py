@@ -18,12 +18,12 @@ from edge.advice.runs import RunLog
 from edge.advice.tide import TideTable
 from edge.config.load import Config, fingerprint
 from edge.errors import UserError
-from edge.pipeline.align.derive import bearing_deg
-from edge.pipeline.predict.expected import check_inputs_aboard, model_inputs, trusted
+from edge.pipeline.predict.expected import check_inputs_aboard, model_inputs
 from edge.pipeline.rows import Rows
 from edge.pipeline.voyage.activity import TRANSIT
 from edge.records.channels import Quality
 from edge.records.types import Floats, Times
+from edge.records.vectors import bearing_deg
 from models.file import ModelFile
 from models.hull.speed_model import SpeedModel
 from models.runtime import ModelError
@@ -108,7 +108,7 @@ class Adviser:
         """[FINDINGS, looks]."""
 
         def value(name: str) -> Floats:
-            return trusted(rows, name)[looks]
+            return rows.trusted(name)[looks]
 
         time_s, stated = rows.time_s[looks], observe.stated_current_kn(value)
         tabled = self._tide.at(time_s) if self._tide else np.full(len(looks), 0j if self._knows_current else NOWHERE)

@@ -6,9 +6,9 @@ from msgspec import Struct, field
 from edge.config.load import Config
 from edge.pipeline.rows import Rows
 from edge.pipeline.voyage.activity import ASSIST, BERTH, TRANSIT
-from edge.pipeline.voyage.motion import STILL_KN
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Trip
+from models.physics import STILL_KN
 
 # Turning the shafts at the quay is no trip. One is announced after this much transit or assist.
 _UNDER_WAY_S = 30

@@ -1,7 +1,7 @@
 """What `edge advise` says, as sections that are both printed and written as a page."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Any
 
@@ -11,7 +11,7 @@ from edge.advice import observe
 from edge.advice.speed_loss import Week
 from edge.formats.wording import duration
 from edge.tools.advise.answer import Answer, Choice, Passage, arrival_s, local_time
-from edge.web.page import Block, Fact, Notice, Section, Table, number
+from edge.web.page import Block, Fact, Notice, Section, Table, chart, number
 from models.hull.particulars import Hull, method_top_speed_kn, outside_method
 
 
@@ -88,20 +88,6 @@ def hull_verdict(hull: Hull, top_kn: float) -> str:
     )
 
 
-def as_text(sections: Sequence[Section]) -> Iterator[str]:
-    """Everything but the charts."""
-    for section in sections:
-        yield f"\n{section.heading}"
-        for block in section.blocks:
-            if isinstance(block, Fact):
-                yield f"  {block.label}: {block.value} {block.unit}".rstrip() + (block.note and f" ({block.note})")
-            elif isinstance(block, Table):
-                widths = [max(map(len, column)) for column in zip(block.header, *block.rows, strict=True)]
-                yield from ("  " + "  ".join(map(str.rjust, row, widths)) for row in (block.header, *block.rows))
-            elif isinstance(block, str | Notice):
-                yield f"  {block if isinstance(block, str) else block.text}"
-
-
 def _speed_facts(label: str, choice: Choice) -> list[Fact]:
     facts = [Fact(label, f"{choice.ground_kn:.1f}", "kn", f"over ground; {choice.water_kn:.1f} through the water")]
     if not math.isnan(choice.rpm):
@@ -137,8 +123,3 @@ def _runs_chart(answer: Answer) -> dict[str, Any]:
         if which.any()
     ]
     return chart(traces, "Speed through water, kn", "Propulsion, kg/h")
-
-
-def chart(traces: Sequence[dict[str, Any]], x_title: str, y_title: str, from_zero: bool = True) -> dict[str, Any]:
-    y_axis = {"title": {"text": y_title}, "rangemode": "tozero" if from_zero else "normal"}
-    return {"data": traces, "layout": {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis}}

@@ -9,8 +9,8 @@ from edge.advice import observe
 from edge.advice.observe import Conditions, Vectors
 from edge.advice.tide import TideTable
 from edge.errors import UserError
-from edge.pipeline.align.derive import bearing_deg, vector
 from edge.records.types import Minute
+from edge.records.vectors import bearing_deg, vector
 
 PRESENT_S = 1800  # a measurement older than this says nothing of the departure
 

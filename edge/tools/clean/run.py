@@ -14,9 +14,9 @@ from edge.config.cleaning import DEFAULT_CHAIN, ChainSettings, FilterName, Kalma
 from edge.config.load import Config
 from edge.config.strict import BadKey, convert, suggestion
 from edge.errors import UserError
-from edge.pipeline.align.derive import bearing_deg, vector
 from edge.pipeline.clean.stack import Stack
 from edge.records.types import Floats
+from edge.records.vectors import bearing_deg, vector
 from edge.tools.clean.series import Series
 
 OFFLINE = ("smoother", "spline")

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from edge.capture.reader import is_recording
+from edge.config.drives import fuel_guides
 from edge.config.load import Config
 from edge.config.strict import suggestion
 from edge.errors import UserError
-from edge.pipeline.clean.stack import fuel_guides
 from edge.records.channels import Channel, channel
 from edge.records.types import Floats, Seconds
 from edge.tables.read import column_key, is_time_name, read_table

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from edge.config.load import Config
+from edge.records.channels import STOPPED_RPM
 from edge.records.types import Floats
 from edge.tools.commission.trial import Trial
 
@@ -16,7 +17,6 @@ Mask = NDArray[np.bool_]
 ENOUGH_S = 60
 # Pumps run down and meters are damped, so the seconds round a start or a stop prove nothing.
 _SETTLE_S = 10
-_STOPPED_RPM = 5.0
 
 
 def level(values: Floats) -> float:
@@ -50,11 +50,11 @@ class Shafts:
         """These turn, and all the others are stopped."""
         mask, names = self._always.copy(), set(turning)
         for name, rpm in self.rpm.items():
-            mask &= rpm >= _STOPPED_RPM if name in names else rpm < _STOPPED_RPM
+            mask &= rpm >= STOPPED_RPM if name in names else rpm < STOPPED_RPM
         return settled(mask)
 
     def any_turning(self) -> Mask:
         mask = ~self._always
         for rpm in self.rpm.values():
-            mask |= settled(rpm >= _STOPPED_RPM)
+            mask |= settled(rpm >= STOPPED_RPM)
         return mask

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from edge.config.drives import vessel_constants
 from edge.config.load import Config
 from edge.errors import UserError
 from edge.files import staged_file
-from edge.pipeline.predict.expected import vessel_constants
 from edge.records.types import Floats
 from edge.tools.train.data import Data, read_data
 from edge.tools.train.prepare import SHORT_DAY_H

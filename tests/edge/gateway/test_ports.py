@@ -9,7 +9,7 @@ import pytest
 from drivers.modbus import polling
 from edge.config.load import load_config
 from edge.gateway.inbox import MAX_WAITING, Inbox
-from edge.gateway.ports import reader as port_reader
+from edge.gateway.ports import modbus, nmea, reader
 from edge.gateway.ports.readers import Ports, bus_plan
 from edge.sim.simulation import Simulation
 from tests.support.broker import free_port, wait_until
@@ -39,8 +39,10 @@ class Reading:
 
 @pytest.fixture
 def reading(tmp_path, monkeypatch):
-    for name, value in (("RETRY_S", 0.02), ("LISTEN_S", 0.2), ("YIELD_S", 0.6), ("_GATHER_S", 0.01)):
-        monkeypatch.setattr(port_reader, name, value)
+    monkeypatch.setattr(reader, "RETRY_S", 0.02)
+    monkeypatch.setattr(nmea, "GATHER_S", 0.01)
+    for name, value in (("LISTEN_S", 0.2), ("YIELD_S", 0.6), ("GATHER_S", 0.01)):
+        monkeypatch.setattr(modbus, name, value)
     monkeypatch.setattr(polling, "SWEEP_S", 0.05)
 
     @contextmanager
@@ -74,8 +76,8 @@ def test_a_port_that_is_absent_then_plugged_and_replugged_gives_no_cut_line(read
 
 
 def test_a_wrong_baud_rate_shows_as_noise_and_little_of_it_is_recorded(reading, tmp_path, monkeypatch):
-    monkeypatch.setattr(port_reader, "SILENT_S", 0.3)
-    monkeypatch.setattr(port_reader, "_BROKEN_LINE_S", 0.1)
+    monkeypatch.setattr(nmea, "SILENT_S", 0.3)
+    monkeypatch.setattr(nmea, "_BROKEN_LINE_S", 0.1)
     with FarEnd(tmp_path / "tty") as far, reading(far.url, "nmea") as port:
         assert "baud" in port.reaches("noise", lambda: far.send(b"\xf8\x80" * 100 + b"\n")).reason
         assert port.of("nmea") == []
@@ -83,7 +85,7 @@ def test_a_wrong_baud_rate_shows_as_noise_and_little_of_it_is_recorded(reading, 
 
 
 def test_a_tcp_talker_that_goes_silent_is_connected_to_again(reading, monkeypatch):
-    monkeypatch.setattr(port_reader, "REOPEN_S", 0.4)
+    monkeypatch.setattr(nmea, "REOPEN_S", 0.4)
     number = free_port()
     with socket.create_server(("127.0.0.1", number)) as server, reading(f"tcp://127.0.0.1:{number}", "nmea") as port:
         server.settimeout(30)
@@ -104,7 +106,7 @@ def test_a_burst_of_udp_datagrams_arrives_whole(reading):
 
 
 def test_a_bus_with_another_master_is_left_alone_until_it_has_gone(reading, tmp_path, monkeypatch):
-    monkeypatch.setattr(port_reader, "LISTEN_S", 0.5)
+    monkeypatch.setattr(modbus, "LISTEN_S", 0.5)
     with Slave(tmp_path / "tty") as slave, reading(slave.url, "modbus", METERS) as port:
 
         def poll():

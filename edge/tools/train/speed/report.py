@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from edge.records.types import Floats
-from edge.tools.advise.report import as_text, chart, hull_verdict
+from edge.tools.advise.report import hull_verdict
 from edge.tools.train.request import Request
 from edge.tools.train.speed.rows import Ship
-from edge.web.page import Block, Notice, Section, Table, write_page
+from edge.web.page import Block, Notice, Section, Table, as_text, chart, write_page
 from models.hull.speed_model import Physics
 from models.training.metrics import score
 

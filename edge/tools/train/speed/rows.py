@@ -9,9 +9,9 @@ from edge.advice.runs import SLOWEST_KN
 from edge.config.drives import rated_shafts
 from edge.config.hull import hull_of
 from edge.errors import UserError
-from edge.pipeline.align.derive import bearing_deg, vector
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Floats
+from edge.records.vectors import bearing_deg, vector
 from edge.tools.train.data import Data, is_default_input
 from edge.tools.train.prepare import merged, sift
 from edge.tools.train.request import Request
