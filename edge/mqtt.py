@@ -89,7 +89,7 @@ class _Client(Client):
         return self.ready_socket
 
 
-class Connection:
+class MqttConnection:
     """After `poll`, take what came from `messages` and `acks`. Raises LinkDown once it is of no more use."""
 
     def __init__(self, link: LinkSettings, credentials: Credentials, client_id: str, waker: Waker) -> None:

@@ -1,8 +1,11 @@
 """Recorded files through the pipeline."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from drivers.modbus.decode import UNKNOWN_METER
 from drivers.nmea0183.decode import GOOD, OTHER
@@ -13,7 +16,7 @@ from edge.errors import UserError
 from edge.pipeline.core import Pipeline
 from edge.pipeline.decode.stage import OUT_OF_ORDER
 from edge.records.events import Event
-from edge.records.types import Record, Seconds
+from edge.records.types import Floats, Record, Seconds
 
 # Large enough that the cost of each NumPy call vanishes, small enough to keep memory flat.
 _BLOCK_EVENTS = 30_000
@@ -83,3 +86,29 @@ class Replay:
 def replay_records(paths: Iterable[Path], config: Config) -> Iterator[Record]:
     replay = Replay(open_recordings(paths), config)
     return replay.records(replay.blocks())
+
+
+class RecordedColumns(NamedTuple):
+    """The wanted channels of a recording, each as long as `time_s`, and the names of all its channels."""
+
+    time_s: Floats
+    columns: dict[str, Floats]
+    names: list[str]
+
+
+def replay_columns(path: Path, config: Config, is_wanted: Callable[[str], object], is_raw: bool) -> RecordedColumns:
+    """The cleaned values, or the raw ones. Raises UserError if the recording has no readings."""
+    names: dict[str, None] = {}
+    blocks: list[tuple[Floats, dict[str, Floats]]] = []
+    for record in replay_records([path], config):
+        if isinstance(record, Seconds):
+            columns = (record.raw or {}) if is_raw else record.values
+            names |= dict.fromkeys(columns)
+            # Copies, so that the block's other columns can be freed.
+            wanted = {name: values.copy() for name, values in columns.items() if is_wanted(name)}
+            blocks.append((record.time_s.astype(np.float64), wanted))
+    joined = {
+        name: np.concatenate([block.get(name, np.full(len(time_s), np.nan)) for time_s, block in blocks])
+        for name in filter(is_wanted, names)
+    }
+    return RecordedColumns(np.concatenate([time_s for time_s, _ in blocks]), joined, list(names))

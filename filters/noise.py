@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from filters.fill import carry_forward
 from filters.stream import Floats, Tail, windows
 
 WINDOW = 48
@@ -30,7 +31,7 @@ class NoiseMeter:
         channels, length = values.shape
         change = values - self._value.delayed(values)
         change[change == 0] = np.nan
-        latest = _carry_forward(self._change.extend(change))
+        latest = carry_forward(self._change.extend(change))
         self._change.samples = latest[:, -1:].copy()
         bends = self._bends.extend(np.abs(change - latest[:, :-1]))
 
@@ -47,10 +48,3 @@ class NoiseMeter:
         start = UPDATE_EVERY - first_update
         noise: Floats = np.fmax(estimates, 0).repeat(UPDATE_EVERY, axis=1)[:, start : start + length]
         return noise
-
-
-def _carry_forward(block: Floats) -> Floats:
-    """Each NaN replaced by the last number before it in its channel."""
-    places = np.arange(block.size).reshape(block.shape)
-    places[:, 1:] *= ~np.isnan(block[:, 1:])
-    return block.take(np.maximum.accumulate(places, axis=1))

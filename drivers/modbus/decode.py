@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from pymodbus.framer.base import FramerRTU
+
 from drivers.flowmeters.profile import UNITS, Profile, Read, swap_bytes, unpacker
 
 BAD_FRAME = "bad frame"
@@ -16,17 +18,10 @@ UNKNOWN_METER = "meter not in the config"
 _REQUEST = struct.Struct(">BBHH")
 _TCP_HEADER = struct.Struct(">HHH")
 
-_CRC_TABLE = list(range(256))
-for _ in range(8):
-    _CRC_TABLE = [(value >> 1) ^ 0xA001 if value & 1 else value >> 1 for value in _CRC_TABLE]
 
-
-def crc16(data: bytes) -> int:
-    """The RTU checksum, sent low byte first. Over a whole good frame it is 0."""
-    crc, table = 0xFFFF, _CRC_TABLE
-    for byte in data:
-        crc = (crc >> 8) ^ table[(crc ^ byte) & 0xFF]
-    return crc
+def crc_holds(frame: bytes) -> bool:
+    """Whether an RTU frame ends in its right checksum."""
+    return FramerRTU.check_CRC(frame[:-2], int.from_bytes(frame[-2:]))
 
 
 class BadFrame(Exception):
@@ -58,7 +53,7 @@ def _body(frame_hex: str, is_tcp: bool) -> bytes:
         if len(frame) < 9 or _TCP_HEADER.unpack_from(frame)[1:] != (0, len(frame) - 6):
             raise BadFrame(BAD_FRAME)
         return frame[6:]
-    if len(frame) < 5 or crc16(frame):
+    if len(frame) < 5 or not crc_holds(frame):
         raise BadFrame(BAD_CRC)
     return frame[:-2]
 

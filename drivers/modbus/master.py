@@ -11,10 +11,11 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pymodbus.client import ModbusFrameGenerator
-from pymodbus.framer.base import FramerRTU, FramerType
+from pymodbus.framer.base import FramerType
 
 from drivers.flowmeters.profile import Read
-from drivers.ports.connection import Connection
+from drivers.modbus.decode import crc_holds
+from drivers.ports.port import Port
 
 Framing = Literal["rtu", "tcp"]
 FrameKind = Literal["request", "reply", "junk"]
@@ -47,7 +48,7 @@ class Master:
 
     def __init__(
         self,
-        connection: Connection,
+        port: Port,
         framing: Framing = "rtu",
         timeout_s: float = DEFAULT_TIMEOUT_S,
         pause_s: float = 0.0,
@@ -55,9 +56,9 @@ class Master:
     ) -> None:
         self.framing = framing
         self.report = report
-        self._connection = connection
+        self._port = port
         self._timeout_s = timeout_s
-        self._character_s = connection.endpoint.character_s if connection.endpoint.scheme == "serial" else 0.0
+        self._character_s = port.endpoint.character_s if port.endpoint.scheme == "serial" else 0.0
         # The serial line standard: 3.5 characters of silence between frames, and never under 1.75 ms.
         self._pause_s = max(pause_s, 3.5 * self._character_s, 0.00175 if self._character_s else 0.0)
         self._transaction = 0
@@ -66,7 +67,7 @@ class Master:
         """Send nothing for this long, and say what was on the bus. Ends early on hearing a master."""
         deadline_s = time.monotonic() + duration_s
         heard = b""
-        while data := self._connection.read(deadline_s - time.monotonic()):
+        while data := self._port.read(deadline_s - time.monotonic()):
             heard = heard[-_MAX_HEARD_BYTES:] + data
             if self._holds_request(heard[-len(data) - 7 :]):
                 self.report("junk", heard)
@@ -93,10 +94,10 @@ class Master:
             self._transaction = self._transaction % 0xFFFF + 1
             request = self._transaction.to_bytes(2) + request[2:]
         self.report("request", request)
-        self._connection.write(request)
+        self._port.write(request)
         wire_s = time.monotonic() + (13 + 2 * read.words) * self._character_s
         heard = frame = b""
-        while data := self._connection.read(wire_s + (linger_s if frame else self._timeout_s) - time.monotonic()):
+        while data := self._port.read(wire_s + (linger_s if frame else self._timeout_s) - time.monotonic()):
             heard += data
             frame = self._find_reply(heard, request, read)
             if (frame and not linger_s) or len(heard) > _MAX_HEARD_BYTES:
@@ -130,7 +131,7 @@ class Master:
             size = body_bytes + (_TCP_HEADER_BYTES if is_tcp else 2)
             at = heard.find(head)
             while 0 <= at <= len(heard) - size:
-                if is_tcp or _crc_holds(heard[at : at + size]):
+                if is_tcp or crc_holds(heard[at : at + size]):
                     return heard[at : at + size]
                 at = heard.find(head, at + 1)
         return b""
@@ -140,11 +141,7 @@ class Master:
             return False
         # A reply of one register that is followed by a zero byte has a good CRC as a request, too.
         frames = (found[1] for found in _REQUEST.finditer(heard))
-        return any(_crc_holds(frame) and not (frame[2] == 2 and _crc_holds(frame[:7])) for frame in frames)
-
-
-def _crc_holds(frame: bytes) -> bool:
-    return FramerRTU.check_CRC(frame[:-2], int.from_bytes(frame[-2:]))
+        return any(crc_holds(frame) and not (frame[2] == 2 and crc_holds(frame[:7])) for frame in frames)
 
 
 @lru_cache(maxsize=1024)

@@ -112,7 +112,7 @@ def utc_ms(line: str) -> int | None:
     return None
 
 
-class Habit(Struct):
+class ChecksumHistory(Struct):
     """How one sentence on one port usually arrives, so that a cut line can be told from a plain device's."""
 
     fields: int = 0

@@ -10,7 +10,7 @@ from edge.errors import UserError
 from edge.files import staged_folder
 from edge.records.times import parse_time_s
 from edge.tools.clean.output import write_csv, write_report
-from edge.tools.clean.run import config_text, make_plan, run_trial
+from edge.tools.clean.run import config_text, make_plan, run_chain_over
 from edge.tools.clean.series import read_series
 from filters.stream import CannotFit
 
@@ -41,13 +41,13 @@ def run(args: Namespace) -> None:
     day_first = None if args.dates is None else args.dates == "day-first"
     series = read_series(args.file, args.column, config, span_s, args.angle, day_first)
     try:
-        trial = run_trial(series, plan, args.fit_kalman)
+        outcome = run_chain_over(series, plan, args.fit_kalman)
     except CannotFit as error:
         raise UserError(f"{args.file}: nothing can be fitted to {args.column!r}: {error}.") from None
     with staged_folder(args.out) as folder:
-        write_csv(folder / CSV_NAME, series, trial)
-        write_report(folder / PAGE_NAME, args.file, series, trial)
-    spikes = int(trial.rejected[series.places].sum())
+        write_csv(folder / CSV_NAME, series, outcome)
+        write_report(folder / PAGE_NAME, args.file, series, outcome)
+    spikes = int(outcome.rejected[series.places].sum())
     print(
         f"Cleaned {len(series.places):,} rows and replaced {spikes:,} as spikes. See {args.out / PAGE_NAME}",
         file=sys.stderr,
@@ -55,4 +55,4 @@ def run(args: Namespace) -> None:
     if not plan.offline:
         if series.step_s != 1 or config.cleaning.chain_of(args.column) is None:
             print("# A gateway needs a channel's name here, and counts delay and drift in rows of one second.")
-        print(config_text(args.column, trial.plan.settings))
+        print(config_text(args.column, outcome.plan.settings))

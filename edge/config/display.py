@@ -15,8 +15,11 @@ class DisplaySettings(Settings):
 
 
 def is_loopback(host: str) -> bool:
-    """Raises ValueError for a host that is neither an IP address nor localhost."""
-    return host == "localhost" or ip_address(host).is_loopback
+    """No other name counts, whatever it may resolve to."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def listen_address(listen: str, password_file: Path | None, password_setting: str) -> tuple[str, int]:
@@ -24,12 +27,13 @@ def listen_address(listen: str, password_file: Path | None, password_setting: st
     host, _, port = listen.rpartition(":")
     host = host.removeprefix("[").removesuffix("]")
     try:
-        is_private = is_loopback(host)
+        if host != "localhost":
+            ip_address(host)
         if not 0 <= int(port) <= 65535:
             raise ValueError(port)
     except ValueError:
         raise ValueError(f'cannot listen on {listen!r}. Give an IP address and a port, like "127.0.0.1:8080"') from None
-    if not is_private and password_file is None:
+    if not is_loopback(host) and password_file is None:
         raise ValueError(
             f"other machines can reach {listen}, so it needs a password. "
             f"Put one in a file and name that file with {password_setting}, or listen on 127.0.0.1"

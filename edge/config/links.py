@@ -1,13 +1,13 @@
 """[[links]] and [mqtt]."""
 
 import re
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from edge.config.display import is_loopback
 from edge.config.strict import Positive, Settings
 
 Encoding = Literal["json", "compact"]
@@ -42,7 +42,7 @@ class LinkSettings(Settings):
         host, _ = self.address
         if not self.is_tls and (self.ca_file or self.cert_file):
             raise ValueError("certificates are used only with TLS: start the URL with mqtts://")
-        if not (self.is_tls or self.allow_plain or _is_loopback(host)):
+        if not (self.is_tls or self.allow_plain or is_loopback(host)):
             raise ValueError(
                 f"mqtt:// would reach {host} unencrypted. Use mqtts://, or on a network that you trust set allow_plain"
             )
@@ -87,10 +87,3 @@ class MqttSettings(Settings):
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]{1,64}(/[\w.-]{1,64}){0,7}", self.prefix, re.ASCII):
             raise ValueError('prefix is topic levels of letters, digits, "-", "_" and ".", such as "acme/fleet"')
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -6,13 +6,13 @@ import numpy as np
 
 from edge.displays import charts
 from edge.formats.wording import UNKNOWN, alert_title, duration, number
-from edge.history.coverage import KINDS, Account
+from edge.history.coverage import KINDS, CoveredTotals
 from edge.history.minutes import above_expected_pct
 from edge.history.period import Span, local_date, time_text
 from edge.history.vessel import History
 from edge.records.channels import ACTIVITIES
 from edge.records.totals import Totals
-from edge.web.page import Badge, Block, Fact, Link, Notice, Section, Table
+from edge.web.page import Badge, Block, Fact, Hyperlink, Notice, Section, Table
 
 FUEL_HEADER = ["Fuel, kg", "Measured", "Recovered", "Estimated", "Coverage"]
 CO2_HEADER = "CO₂, kg"
@@ -26,7 +26,7 @@ PARTS_EXPLAINED = (
 LinkTo = Callable[[Span], str] | None
 
 
-def fuel_cells(account: Account) -> list[str]:
+def fuel_cells(account: CoveredTotals) -> list[str]:
     """Every total goes with its parts and its coverage."""
     row = account.row
     return [*(number(row[f"{part}_kg"], 1) for part in ("fuel", *KINDS)), percent(row["coverage_pct"])]
@@ -82,17 +82,17 @@ def chart_sections(history: History) -> Iterator[Section]:
 
 
 def engines_section(history: History) -> Section:
-    def cells(account: Account) -> list[str]:
+    def cells(account: CoveredTotals) -> list[str]:
         row, gaps = account.row, ("missing_s", "pending_s")
         times = [duration(row[name]) if row[name] else "0" for name in gaps]
         return [*fuel_cells(account), *times, number(row["fuel_l"], 0), number(row["co2_kg"], 0)]
 
     whole = history.whole
-    if not history.ledger.table.engines:
+    if not history.basis.table.engines:
         return Section("Engines", ["This vessel has no flowmeters in its config, so there is no fuel account."])
     rows = [
         [name, *cells(whole.of_engine(name)), hours(whole.totals.engine(name).running_s)]
-        for name in history.ledger.table.engines
+        for name in history.basis.table.engines
     ]
     header = ["Engine", *FUEL_HEADER, "Missing", "Pending", "Litres", CO2_HEADER, "Running, h"]
     blocks: list[Block] = [Table(header, rows, ["All", *cells(whole), ""]), PARTS_EXPLAINED]
@@ -134,7 +134,7 @@ def alerts_section(history: History, limit: int) -> Section:
 
 
 def days_sections(history: History, link_to: LinkTo = None) -> Iterator[Section]:
-    def cells(account: Account) -> list[str]:
+    def cells(account: CoveredTotals) -> list[str]:
         under_way_s = sum(account.totals.activity_s.get(name, 0) for name in ("transit", "assist"))
         row = account.row
         return [*fuel_cells(account), number(row["co2_kg"], 0), number(row["distance_nm"], 1), hours(under_way_s)]
@@ -180,5 +180,5 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
     return Section("Trips", [Table(header, rows), *filter(None, [" ".join(notes)])])
 
 
-def _linked(text: str, span: Span, link_to: LinkTo) -> str | Link:
-    return Link(text, link_to(span)) if link_to and span[1] > span[0] else text
+def _linked(text: str, span: Span, link_to: LinkTo) -> str | Hyperlink:
+    return Hyperlink(text, link_to(span)) if link_to and span[1] > span[0] else text

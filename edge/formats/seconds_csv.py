@@ -1,6 +1,7 @@
 """Writing one-second rows as CSV, in a stream."""
 
 import shutil
+from math import isnan
 from operator import itemgetter
 from pathlib import Path
 
@@ -73,7 +74,7 @@ class SecondsCsv:
         cells = rounded(self._names, table, self._extra_decimals).tolist()
         for at, name in enumerate(self._names):
             if labels := channel(name).labels:
-                cells[at] = [labels[int(code)] if code == code else None for code in cells[at]]
+                cells[at] = [None if isnan(code) else labels[int(code)] for code in cells[at]]
         return [*cells]
 
     def _assemble(self) -> None:

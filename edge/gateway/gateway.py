@@ -13,8 +13,11 @@ from edge.displays.bridge import Bridge
 from edge.errors import UserError
 from edge.gateway.clock import Clock
 from edge.gateway.inbox import Inbox
+from edge.gateway.journal import Journal
+from edge.gateway.ports.readers import Ports
 from edge.gateway.storage import Storage
 from edge.outbox.outbox import Outbox
+from edge.pipeline.core import Pipeline
 from edge.records.events import CONFIG, GATEWAY, STOP, TICK, Event
 from edge.records.status import Status
 from edge.system.host import HostTime, notify
@@ -48,14 +51,9 @@ class Gateway:
             opened.callback(lambda: self._uplink.stop())
             self._uplink.report(status)
             self._uplink.start()
-            # Each part is at work while the next is imported: the link connects, and then the ports are read.
-            from edge.gateway.ports.readers import Ports
-
             self._ports = Ports(self.inbox)
             self._ports.configure(config)
             opened.callback(self._ports.stop)
-            from edge.gateway.journal import Journal
-
             self._journal = Journal(config, self._outbox)
             self._journal.recover(lambda: notify("EXTEND_TIMEOUT_USEC=60000000"))
             self._clock = Clock(host, self.inbox.opened_ms, self._journal.last_ms)
@@ -89,7 +87,7 @@ class Gateway:
         self._report(elapsed_ms)
         self._bridge.update(shown, self.status)
         if stuck := self._ports.stuck():
-            log.error("the reader of %s is stuck, so the watchdog goes unfed", stuck[0])
+            log.error("the reader of %s is stuck, so systemd's watchdog will restart the service", stuck[0])
         else:
             notify("WATCHDOG=1")
 
@@ -129,8 +127,6 @@ class Gateway:
 
         Everything that can fail is built first, so a bad config or model changes nothing.
         """
-        from edge.pipeline.core import Pipeline
-
         try:
             config = load_config(self._config_path)
             _check_reloadable(self.config, config)

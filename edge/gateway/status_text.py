@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
 from edge.displays.bridge.health import engineer_view
 from edge.records.status import Status
 from edge.records.times import iso_time
@@ -15,10 +19,10 @@ def status_text(status: Status) -> str:
 
 
 def _table(header: list[str], figures: list[int], rows: list[list[Any]]) -> str:
-    lines = [header, *([cell["text"] if isinstance(cell, dict) else cell for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if column in figures else str.ljust for column in range(len(header))]
-    return "\n".join(
-        "  ".join(pad(cell, width) for cell, width, pad in zip(line, widths, pads, strict=True)).rstrip()
-        for line in lines
-    )
+    columns = (Column(name, justify="right" if at in figures else "left") for at, name in enumerate(header))
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(cell["text"] if isinstance(cell, dict) else cell) for cell in row))
+    # Wide enough that no cell is ever folded.
+    lines = Console(width=10_000).render_lines(table, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

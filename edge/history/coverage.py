@@ -7,6 +7,7 @@ from typing import Any
 
 from edge.formats.totals_csv import TotalsTable
 from edge.history.period import Span
+from edge.records.times import END_OF_TIME_S
 from edge.records.totals import Totals
 
 KINDS = ("measured", "recovered", "estimated")
@@ -20,7 +21,7 @@ def added(parts: Iterable[Totals]) -> Totals:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class Basis:
     """What any totals of one vessel are judged against."""
 
     table: TotalsTable
@@ -29,31 +30,29 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Account:
-    ledger: Ledger
+class CoveredTotals:
+    basis: Basis
     spans: Sequence[Span]
     totals: Totals
 
-    def of_engine(self, name: str) -> "Account":
-        ledger = replace(self.ledger, table=TotalsTable(None, [name], self.ledger.recorded))
-        return Account(ledger, self.spans, Totals({name: self.totals.engine(name)}))
+    def of_engine(self, name: str) -> "CoveredTotals":
+        basis = replace(self.basis, table=TotalsTable(None, [name], self.basis.recorded))
+        return CoveredTotals(basis, self.spans, Totals({name: self.totals.engine(name)}))
 
     @cached_property
     def row(self) -> dict[str, Any]:
         """The columns of days.csv and trips.csv, and the coverage."""
         # The table takes one span, and of that it uses only how much lies in the recorded time.
-        first_s = self.ledger.recorded[0]
-        row = self.ledger.table.figures(self.totals, (first_s, first_s + self.seconds_in(*self.ledger.recorded)))
+        first_s = self.basis.recorded[0]
+        row = self.basis.table.figures(self.totals, (first_s, first_s + self.seconds_in(*self.basis.recorded)))
         return row | {"coverage_pct": self.coverage_pct}
 
-    def seconds_in(self, start_s: int = 0, end_s: int = 2**40) -> int:
+    def seconds_in(self, start_s: int = 0, end_s: int = END_OF_TIME_S) -> int:
         return sum(max(0, min(end, end_s) - max(start, start_s)) for start, end in self.spans)
 
     @property
     def coverage_pct(self) -> float | None:
         """The share of the engines' time, up to now, that the meters account for. It is never rounded up."""
-        engine_s = len(self.ledger.table.engines) * self.seconds_in(
-            end_s=max(self.ledger.now_s, self.ledger.recorded[1])
-        )
+        engine_s = len(self.basis.table.engines) * self.seconds_in(end_s=max(self.basis.now_s, self.basis.recorded[1]))
         metered_s = self.totals.sum("measured_s") + self.totals.sum("recovered_s")
         return int(1000 * metered_s / engine_s + 1e-6) / 10 if engine_s else None

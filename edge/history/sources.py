@@ -15,10 +15,9 @@ from edge.formats.totals_csv import Survey, trip_spans
 from edge.history import minutes
 from edge.history.period import Span
 from edge.records.status import OutboxStatus
+from edge.records.times import END_OF_TIME_S
 from edge.records.totals import Totals, share_out, span_of
 from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
-
-END_OF_TIME_S = 2**40
 
 
 class Day(Struct):

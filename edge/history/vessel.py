@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from edge.formats.totals_csv import TotalsTable
 from edge.formats.wording import duration
 from edge.history import minutes
-from edge.history.coverage import Account, Ledger, added
+from edge.history.coverage import Basis, CoveredTotals, added
 from edge.history.period import Period, Span, time_text
 from edge.history.sources import Day, Source
 from edge.records.times import local_day_s
@@ -34,26 +34,26 @@ class History:
         return [latest] if latest and latest.time_s <= self.period.start_s else self.source.vessel_records(*self.period)
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def basis(self) -> Basis:
         vessel, recorded = next(reversed(self.vessel_records), self.source.vessel), self.source.recorded()
         if vessel:
             vessel = replace(vessel, timezone=self.source.zone.key)  # days are cut in her present zone throughout
-        return Ledger(TotalsTable(vessel, self._totals.engines, recorded), recorded, self.now_s)
+        return Basis(TotalsTable(vessel, self._totals.engines, recorded), recorded, self.now_s)
 
     @cached_property
-    def whole(self) -> Account:
-        return Account(self.ledger, [self.period], self._totals)
+    def whole(self) -> CoveredTotals:
+        return CoveredTotals(self.basis, [self.period], self._totals)
 
     @property
     def is_empty(self) -> bool:
         return not (self._totals.activity_s or self._totals.sum("settled_s") or len(self.minutes))
 
     @cached_property
-    def days(self) -> list[Account]:
+    def days(self) -> list[CoveredTotals]:
         """From the vessel's first record to her last: a day between them that has none shows as uncovered."""
         start_s, end_s = self.source.recorded()
         shown = (day for day in self._days if day.span[1] > start_s and day.span[0] < end_s)
-        return [Account(self.ledger, [day.span], day.totals) for day in shown]
+        return [CoveredTotals(self.basis, [day.span], day.totals) for day in shown]
 
     @cached_property
     def minutes(self) -> minutes.Minutes:
@@ -78,7 +78,7 @@ class History:
                 return np.arange(start_s - into_step_s, end_s + step_s, step_s)
         return np.unique(local_days(start_s, end_s, self.source.zone))
 
-    def trips(self, span: Span) -> list[tuple[Trip, Account]]:
+    def trips(self, span: Span) -> list[tuple[Trip, CoveredTotals]]:
         """Those that overlap the span. Each is whole, even where it runs on outside the period."""
         last_s, zone = self.source.recorded()[1], self.source.zone
         trips = [
@@ -96,7 +96,9 @@ class History:
                 _TOTALS.decode(parts[part]) if part in parts else self.source.totals([part])[0]
                 for part in wanted.values()
             ]
-            accounts.append((trip, Account(self.ledger, [own_span], totals[0] if len(totals) == 1 else added(totals))))
+            accounts.append(
+                (trip, CoveredTotals(self.basis, [own_span], totals[0] if len(totals) == 1 else added(totals)))
+            )
         return accounts
 
     @cached_property
@@ -108,7 +110,7 @@ class History:
         elif self.period.end_s > last_s:
             reasons.append(f"The records end at {time_text(last_s, zone)}." if last_s else "No record has arrived.")
         if pending_s := max(
-            (self.whole.of_engine(name).row["pending_s"] for name in self.ledger.table.engines), default=0
+            (self.whole.of_engine(name).row["pending_s"] for name in self.basis.table.engines), default=0
         ):
             reasons.append(f"The fuel of {duration(pending_s)} is not settled, or has not arrived.")
         outbox = self.source.outbox()

@@ -17,7 +17,7 @@ from msgspec import DecodeError, msgpack
 
 from edge.errors import UserError
 from edge.outbox.file import Entry, OutboxFile
-from edge.outbox.progress import Ledger
+from edge.outbox.progress import Progress
 from edge.records.grid import Grid
 from edge.records.status import OutboxStatus
 from edge.records.types import Alert, Record, Seconds, Vessel
@@ -33,16 +33,17 @@ EVICTION_ORDER: tuple[Stream, ...] = ("seconds", "minutes", "events", "fuel")
 _ENTRY_RECORDS: dict[Stream, int] = {"fuel": 6, "minutes": 2, "seconds": 20}
 _ENTRY_OVERHEAD_BYTES = 24
 _LOW_DISK_BYTES = 4_000_000
+_PROGRESS = "ledger"  # its name in the file
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 
 
 class Outbox:
-    """One thread commits and others send. `ledger` is used only under `lock`, and is saved with the next commit."""
+    """One thread commits and others send. `progress` is used only under `lock`, and is saved with the next commit."""
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.coarseness = 1  # makes entries, and so the smallest messages, this many times larger and quicker to handle
         self.lock = threading.RLock()
-        self.ledger = Ledger()
+        self.progress = Progress()
         self.on_commit: Callable[[], None] = lambda: None
         self.last_alert: Range = (0, 0)  # the number of the latest Alert that opened
         self._newest_s = 0  # the time of the latest entry since the start
@@ -66,7 +67,7 @@ class Outbox:
         entries = list(_pack(records, self.coarseness))
         with self.lock:
             events = (record for record in records if stream_of(record) == "events")
-            for number, event in enumerate(events, self.ledger.streams["events"].next):
+            for number, event in enumerate(events, self.progress.streams["events"].next):
                 if isinstance(event, Vessel):
                     self.vessel = event
                     self._set_state("vessel", msgpack.encode(event))
@@ -82,7 +83,7 @@ class Outbox:
         return self._get_state("checkpoint")
 
     def save(self) -> None:
-        """Write the ledger now."""
+        """Write the progress now."""
         with self.lock:
             self._save()
 
@@ -97,11 +98,11 @@ class Outbox:
     def read(self, outbox_id: str, stream: Stream, wanted: Range, limit: int) -> list[tuple[Range, list[Record]]]:
         """Up to `limit` consecutive entries from the start of `wanted`. One that is damaged counts as dropped."""
         with self.lock:
-            book, entries = self.ledger.streams[stream], self._entries(stream, wanted, limit)
-            if outbox_id != self.ledger.id or self._closed:
+            own, entries = self.progress.streams[stream], self._entries(stream, wanted, limit)
+            if outbox_id != self.progress.id or self._closed:
                 return []
             if not self._fault and wanted[0] < (found := entries[0].first if entries else wanted[1]):
-                book.evict([(wanted[0], min(found, book.next))])
+                own.evict([(wanted[0], min(found, own.next))])
         result: list[tuple[Range, list[Record]]] = []
         for first, end, _, sealed in entries:
             if result and first != result[-1][0][1]:
@@ -117,7 +118,7 @@ class Outbox:
     def sendable_to(self, stream: Stream) -> int:
         """Fuel leaves only once its checkpoint is on disk: a restart from an older one would settle it again."""
         unsaved = self._unsaved[stream]
-        return unsaved[0].first if unsaved and stream == "fuel" else self.ledger.streams[stream].next
+        return unsaved[0].first if unsaved and stream == "fuel" else self.progress.streams[stream].next
 
     def first_recent(self, stream: Stream, age_s: float) -> int:
         """The number from which the stream's records are at most this much older than the newest."""
@@ -126,30 +127,30 @@ class Outbox:
             old = [entry.end for entry in self._unsaved[stream] if entry.time_s < time_s]
             if self._newest_s:
                 return old[-1] if old else self._file.end_before(stream, time_s) if self._file else 0
-        return self.ledger.streams[stream].next
+        return self.progress.streams[stream].next
 
     def status(self) -> OutboxStatus:
         with self.lock:
             status = OutboxStatus(problem=self._fault or self._damage)
             oldest, stored, confirmed = [], 0, 0
-            for stream, book in self.ledger.streams.items():
-                unsent = book.unsent()
+            for stream, own in self.progress.streams.items():
+                unsent = own.unsent()
                 status.backlog += size(unsent)
-                status.unconfirmed += size(without(book.sent, book.confirmed, book.evicted))
+                status.unconfirmed += size(without(own.sent, own.confirmed, own.evicted))
                 oldest += [entry.time_s for pair in unsent[:1] for entry in self._entries(stream, pair, 1)]
-                stored += book.next - size(book.evicted)
-                confirmed += size(without(book.confirmed, book.evicted))
-                if book.dropped:
-                    status.dropped[stream] = book.dropped
+                stored += own.next - size(own.evicted)
+                confirmed += size(without(own.confirmed, own.evicted))
+                if own.dropped:
+                    status.dropped[stream] = own.dropped
             status.oldest_unsent_s = min(oldest, default=None)
             # Confirmed records give way, so they count as room. Their share of the bytes is taken from their number.
             status.room_bytes = max(0, self._max_bytes - self._used_bytes * (stored - confirmed) // max(stored, 1))
             return status
 
     def _append(self, stream: Stream, length: int, time_s: int, sealed: bytes) -> None:
-        book = self.ledger.streams[stream]
-        self._unsaved[stream].append(Entry(book.next, book.next + length, time_s, sealed))
-        book.next += length
+        own = self.progress.streams[stream]
+        self._unsaved[stream].append(Entry(own.next, own.next + length, time_s, sealed))
+        own.next += length
         self._newest_s = time_s
 
     def _entries(self, stream: Stream, wanted: Range, limit: int) -> list[Entry]:
@@ -179,7 +180,7 @@ class Outbox:
         needed = self._unsaved_bytes() + sum(len(self._state[name]) for name in self._unsaved_state)
         if not self._evictions:
             self._make_room(file, needed)
-        self._set_state("ledger", msgpack.encode(self.ledger))
+        self._set_state(_PROGRESS, msgpack.encode(self.progress))
         file.write(self._unsaved, self._evictions, {name: self._state[name] for name in self._unsaved_state})
         self._unsaved, self._evictions, self._unsaved_state = {stream: [] for stream in STREAMS}, [], set()
         self._used_bytes = file.used_bytes()
@@ -192,25 +193,25 @@ class Outbox:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._file = file = OutboxFile(self._path, self._wal_bytes)
         state = file.state
-        if "ledger" in state:
-            self._adopt(msgpack.decode(zlib.decompress(state["ledger"]), type=Ledger))
+        if _PROGRESS in state:
+            self._adopt(msgpack.decode(zlib.decompress(state[_PROGRESS]), type=Progress))
         self._state = state | self._state
         self._used_bytes = file.used_bytes()
         return file
 
-    def _adopt(self, ledger: Ledger) -> None:
-        """Carry on from a stored ledger, renumbering whatever was committed while the file could not be opened."""
+    def _adopt(self, progress: Progress) -> None:
+        """Carry on from stored progress, renumbering whatever was committed while the file could not be opened."""
         for marker in self._markers():
             _, outbox_id, *numbers = marker.name.split(".")
-            for (stream, book), number in zip(ledger.streams.items(), map(int, numbers), strict=False):
-                if outbox_id == ledger.id and number > book.next and stream != "fuel":
-                    book.evict([(book.next, number)])
-                    book.next = number
-        self._renumber(ledger)
+            for (stream, own), number in zip(progress.streams.items(), map(int, numbers), strict=False):
+                if outbox_id == progress.id and number > own.next and stream != "fuel":
+                    own.evict([(own.next, number)])
+                    own.next = number
+        self._renumber(progress)
         self._fault = self._fault or "opening"  # so that the first write clears the markers
 
-    def _renumber(self, ledger: Ledger) -> None:
-        self.ledger, unsaved = ledger, self._unsaved
+    def _renumber(self, progress: Progress) -> None:
+        self.progress, unsaved = progress, self._unsaved
         self._unsaved, self._evictions = {stream: [] for stream in STREAMS}, []
         for stream, entries in unsaved.items():
             for entry in entries:
@@ -227,8 +228,8 @@ class Outbox:
         excess += min(self._max_bytes // 50, 200_000)
         for only_confirmed in (True, False) if is_over_cap else (True,):
             for stream in EVICTION_ORDER:
-                book = self.ledger.streams[stream]
-                for first, end in without(book.confirmed if only_confirmed else [(0, book.next)], book.evicted):
+                own = self.progress.streams[stream]
+                for first, end in without(own.confirmed if only_confirmed else [(0, own.next)], own.evicted):
                     while excess > 0 and (entries := self._entries(stream, (first, end), 200)):
                         for entry in entries:
                             excess -= len(entry.sealed) + _ENTRY_OVERHEAD_BYTES
@@ -238,7 +239,7 @@ class Outbox:
                         first = entry.end
 
     def _evict(self, stream: Stream, ranges: Ranges) -> None:
-        self.ledger.streams[stream].evict(ranges)
+        self.progress.streams[stream].evict(ranges)
         for first, end in ranges:
             self._evictions.append((stream, (first, end)))
             self._unsaved[stream] = [entry for entry in self._unsaved[stream] if not first <= entry.first < end]
@@ -248,13 +249,13 @@ class Outbox:
         for stream in EVICTION_ORDER:
             while excess > 0 and self._unsaved[stream]:
                 entry = self._unsaved[stream].pop(0)
-                self.ledger.streams[stream].evict([(entry.first, entry.end)])
+                self.progress.streams[stream].evict([(entry.first, entry.end)])
                 excess -= len(entry.sealed) + _ENTRY_OVERHEAD_BYTES
         # Shore may get records that the file never will. A restart must not use their numbers again, and a full
         # disk still has room for an empty file's name.
         if self._file:
-            numbers = ".".join(str(book.next) for book in self.ledger.streams.values())
-            marker = self._path.with_name(f"unsaved.{self.ledger.id}.{numbers}")
+            numbers = ".".join(str(own.next) for own in self.progress.streams.values())
+            marker = self._path.with_name(f"unsaved.{self.progress.id}.{numbers}")
             with suppress(OSError):
                 for old in self._markers():
                     old.replace(marker)
@@ -292,10 +293,10 @@ class Outbox:
                 Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
         self._damage = f"the outbox was damaged ({error}) and is set aside as {aside.name}"
         log.warning(self._damage)
-        fresh = Ledger(used_bytes=self.ledger.used_bytes)
-        for stream, book in self.ledger.streams.items():
-            book.evict(without([(0, book.next)], [entry[:2] for entry in self._unsaved[stream]]))
-            fresh.streams[stream].dropped = book.dropped
+        fresh = Progress(used_bytes=self.progress.used_bytes)
+        for stream, own in self.progress.streams.items():
+            own.evict(without([(0, own.next)], [entry[:2] for entry in self._unsaved[stream]]))
+            fresh.streams[stream].dropped = own.dropped
         self._renumber(fresh)
         self._unsaved_state = set(self._state)
 

@@ -8,7 +8,7 @@ from edge.wire.messages import OUTBOX_ID_BYTES, STREAMS, Stream
 from edge.wire.ranges import Ranges, size, union, without
 
 
-class StreamLedger(Struct, omit_defaults=True):
+class StreamProgress(Struct, omit_defaults=True):
     next: int = 0  # the number of the next record
     sent: Ranges = []  # accepted by a broker, and not reported lacking since
     confirmed: Ranges = []  # by shore's latest receipt
@@ -23,7 +23,7 @@ class StreamLedger(Struct, omit_defaults=True):
         self.evicted = union(self.evicted, ranges)
 
 
-class Ledger(Struct):
+class Progress(Struct):
     id: str = field(default_factory=lambda: secrets.token_hex(OUTBOX_ID_BYTES))
-    streams: dict[Stream, StreamLedger] = field(default_factory=lambda: {name: StreamLedger() for name in STREAMS})
+    streams: dict[Stream, StreamProgress] = field(default_factory=lambda: {name: StreamProgress() for name in STREAMS})
     used_bytes: dict[str, dict[str, int]] = {}  # link: {"2026-03": bytes}

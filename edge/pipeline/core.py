@@ -22,7 +22,7 @@ from edge.pipeline.predict.stage import Predictor
 from edge.pipeline.rows import Rows
 from edge.pipeline.state import pack, unpack
 from edge.pipeline.summary.minutes import Minutes
-from edge.pipeline.summary.vessel import Announcer
+from edge.pipeline.summary.vessel import VesselRecords
 from edge.pipeline.voyage.activity import Activity
 from edge.pipeline.voyage.motion import Motion
 from edge.pipeline.voyage.speed_advice import Adviser
@@ -73,7 +73,7 @@ class Pipeline:
         plant = config.vessel, wind_offsets_deg, config.meters, config.profiles, config.engines, config.shafts
         self._front_id = fingerprint(__version__, plant)
         self.config_id = fingerprint(plant, config.cleaning, config.model, config.hull, config.advice, config.alerts)
-        self._announcer = Announcer(config, self.config_id, self.model_id)
+        self._announcer = VesselRecords(config, self.config_id, self.model_id)
 
     def _start_front(self) -> None:
         self._decoder, self._aligner, self._cleaner = Decoder(self._config), Aligner(), Cleaner(self._config)

@@ -4,6 +4,8 @@ from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from edge.errors import UserError
 
+END_OF_TIME_S = 2**40  # later than any record: the end of a span that is still open
+
 
 def iso_time(time_s: int) -> str:
     return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

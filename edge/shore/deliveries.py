@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from edge.shore.database import upsert
 from edge.shore.schema import deliveries
-from edge.wire.messages import MAX_RANGES, Announcement, Batch, Receipt, Stream, count_records, stream_of
+from edge.wire.messages import MAX_RANGES, Batch, Receipt, ReceiptRequest, Stream, count_records, stream_of
 from edge.wire.ranges import Ranges, size, union, without
 
 _Key = tuple[str, str, Stream]
@@ -19,7 +19,7 @@ class Deliveries:
     def __init__(self, connection: Connection, outboxes: Iterable[str]) -> None:
         self._connection = connection
         rows = connection.execute(select(deliveries).where(deliveries.c.outbox.in_(set(outboxes))))
-        self._books: dict[_Key, tuple[Ranges, Ranges]] = {
+        self._ranges: dict[_Key, tuple[Ranges, Ranges]] = {
             (row.vessel, row.outbox, row.stream): (list(map(tuple, row.held)), list(map(tuple, row.lost)))
             for row in rows
         }
@@ -29,10 +29,10 @@ class Deliveries:
         numbers = [(batch.seq, batch.seq + count_records(batch.records))]
         self._extend((vessel, batch.outbox, stream_of(batch.records[0])), numbers, [])
 
-    def answer(self, vessel: str, announcement: Announcement) -> Receipt:
-        receipt = Receipt(announcement.ask)
-        for stream, end in announcement.next.items():
-            held, _ = self._extend((vessel, announcement.outbox, stream), [], announcement.evicted.get(stream, []))
+    def answer(self, vessel: str, request: ReceiptRequest) -> Receipt:
+        receipt = Receipt(request.ask)
+        for stream, end in request.next.items():
+            held, _ = self._extend((vessel, request.outbox, stream), [], request.evicted.get(stream, []))
             # Lost numbers are named too: the vessel counts as confirmed whatever is not.
             if lacks := without([(0, end)], held):
                 last = [(lacks[MAX_RANGES - 1][0], lacks[-1][1])] if len(lacks) >= MAX_RANGES else []
@@ -42,16 +42,16 @@ class Deliveries:
     def save(self) -> None:
         rows: list[dict[str, Any]] = []
         for vessel, outbox, stream in self._changed:
-            held, lost = self._books[vessel, outbox, stream]
+            held, lost = self._ranges[vessel, outbox, stream]
             key = {"vessel": vessel, "outbox": outbox, "stream": stream}
             rows.append(key | {"held": held, "lost": lost, "lost_records": size(lost)})
         upsert(self._connection, deliveries, rows)
 
     def _extend(self, key: _Key, arrived: Ranges, evicted: Ranges) -> tuple[Ranges, Ranges]:
-        before = held, lost = self._books.get(key, ([], []))
+        before = held, lost = self._ranges.get(key, ([], []))
         held = union(held, arrived)
         after = held, without([*lost, *evicted], held) if lost or evicted else []
         if after != before:
-            self._books[key] = after
+            self._ranges[key] = after
             self._changed.add(key)
         return after

@@ -11,14 +11,14 @@ from sqlalchemy.exc import OperationalError
 
 from edge.config.links import Encoding, LinkSettings
 from edge.config.vessel import VESSEL_ID
-from edge.mqtt import Connection, Credentials, LinkDown, Waker
+from edge.mqtt import Credentials, LinkDown, MqttConnection, Waker
 from edge.records.status import Status
 from edge.shore.database import reason_of
 from edge.shore.store import Store
 from edge.shore.writing import Arrivals
 from edge.system.host import notify
 from edge.wire import codec
-from edge.wire.messages import RECORD_TOPICS, Announcement, BadMessage, count_records, receipt_topic, up_topic
+from edge.wire.messages import RECORD_TOPICS, BadMessage, ReceiptRequest, count_records, receipt_topic, up_topic
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Shore:
         client_id, last_fault, waker = "shore-{}-{}of{}".format(self._store.id, *self._part), "", Waker()
         while not stop.is_set():
             self._show_progress()
-            connection = Connection(self._broker, self._credentials, client_id, waker)
+            connection = MqttConnection(self._broker, self._credentials, client_id, waker)
             try:
                 connection.open(session_s=SESSION_S)
                 self._serve(connection, stop)
@@ -68,7 +68,7 @@ class Shore:
             finally:
                 connection.close(cleanly=True)
 
-    def _serve(self, connection: Connection, stop: threading.Event) -> None:
+    def _serve(self, connection: MqttConnection, stop: threading.Event) -> None:
         kinds = (*RECORD_TOPICS, "status", "sent")
         subscription = connection.subscribe([up_topic(self._prefix, "+", kind) for kind in kinds], qos=1)
         commit_at = 0.0
@@ -92,9 +92,9 @@ class Shore:
         while connection.messages:
             self._take_in(connection, stop)
 
-    def _take_in(self, connection: Connection, stop: threading.Event) -> None:
+    def _take_in(self, connection: MqttConnection, stop: threading.Event) -> None:
         arrivals, records = Arrivals(int(time.time())), 0
-        encodings: list[Encoding] = []  # of each announcement, and so of its receipt
+        encodings: list[Encoding] = []  # of each request, and so of its receipt
         for _ in range(_MAX_COMMIT_MESSAGES):
             if not connection.messages or records >= _MAX_COMMIT_RECORDS:
                 break
@@ -110,8 +110,8 @@ class Shore:
                 if stop.wait(2):
                     return
         self.counters.update(records=records, receipts=len(receipts))
-        for (vessel, announcement), receipt, encoding in zip(arrivals.announcements, receipts, encodings, strict=True):
-            topic = receipt_topic(self._prefix, vessel, announcement.outbox)
+        for (vessel, request), receipt, encoding in zip(arrivals.requests, receipts, encodings, strict=True):
+            topic = receipt_topic(self._prefix, vessel, request.outbox)
             connection.publish(topic, codec.encode(receipt, encoding), qos=0)
 
     def _sort(self, message: MQTTMessage, arrivals: Arrivals, encodings: list[Encoding]) -> int:
@@ -130,7 +130,7 @@ class Shore:
             if kind == "status":
                 arrivals.statuses.append((vessel, codec.decode(payload, Status), message.retain))
             elif kind == "sent":
-                arrivals.announcements.append((vessel, codec.decode(payload, Announcement)))
+                arrivals.requests.append((vessel, codec.decode(payload, ReceiptRequest)))
                 encodings.append(codec.encoding_of(payload))
             else:
                 for batch in (batches := codec.decode_batches(payload)):

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from edge.records.status import Status
+from edge.records.times import END_OF_TIME_S
 from edge.records.types import Record, Seconds, Summary, Vessel
 from edge.shore import schema
 from edge.shore.database import open_database, transaction
@@ -17,8 +17,6 @@ from edge.shore.seconds import read_seconds
 from edge.shore.spans import overlapping
 from edge.shore.writing import Arrivals, forget_replays, write
 from edge.wire.messages import Receipt, start_of
-
-_END_OF_TIME_S = 2**40
 
 
 class Store:
@@ -29,7 +27,7 @@ class Store:
         self.engine.dispose()
 
     def write(self, arrivals: Arrivals) -> list[Receipt]:
-        """Commit. Returns a receipt for each announcement."""
+        """Commit. Returns a receipt for each request."""
         with transaction(self.engine, to_write=True) as connection:
             return write(connection, arrivals)
 
@@ -38,9 +36,6 @@ class Store:
         records = iter(records)
         while some := list(islice(records, 500)):
             self.write(Arrivals(0, records=[(vessel, record, replay) for record in some]))
-
-    def add_status(self, vessel: str, status: Status, now_s: int) -> None:
-        self.write(Arrivals(now_s, statuses=[(vessel, status, False)]))
 
     def vessels(self) -> list[str]:
         with self.engine.connect() as connection:
@@ -65,7 +60,7 @@ class Store:
         types: Collection[type[Record]] | None = None,
     ) -> Iterator[Record]:
         """Stream what overlaps a period, by start time, from the Vessel record that was in force."""
-        period = start_s or 0, _END_OF_TIME_S if end_s is None else end_s
+        period = start_s or 0, END_OF_TIME_S if end_s is None else end_s
         with transaction(self.engine, to_write=False) as connection:
             readers: list[Iterator[Record]] = [
                 _read_summaries(connection, kind, vessel, *period)

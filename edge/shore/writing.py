@@ -17,7 +17,7 @@ from edge.shore.deliveries import Deliveries
 from edge.shore.presence import Contact
 from edge.shore.seconds import write_seconds
 from edge.shore.spans import Row, end_of, write_spans
-from edge.wire.messages import Announcement, Batch, Receipt
+from edge.wire.messages import Batch, Receipt, ReceiptRequest
 
 MAX_SET_ASIDE = 100  # for each vessel and reason, so that a faulty sender cannot fill the disk
 _SET_ASIDE_BYTES = 16_000
@@ -30,7 +30,7 @@ class Arrivals:
     now_s: int
     records: list[tuple[str, Record, bool]] = field(default_factory=list)  # and whether it is replayed
     batches: list[tuple[str, Batch]] = field(default_factory=list)
-    announcements: list[tuple[str, Announcement]] = field(default_factory=list)
+    requests: list[tuple[str, ReceiptRequest]] = field(default_factory=list)
     statuses: list[tuple[str, Status, bool]] = field(default_factory=list)  # and whether it is retained
     heard: set[str] = field(default_factory=set)  # live, just now
     rejects: list[tuple[str, str, str, str, bytes]] = field(default_factory=list)  # reason, kind, detail, payload
@@ -43,16 +43,16 @@ class Arrivals:
 
 
 def write(connection: Connection, arrivals: Arrivals) -> list[Receipt]:
-    """Returns a receipt for each announcement, to be sent after the commit."""
+    """Returns a receipt for each request, to be sent after the commit."""
     _write_contacts(connection, arrivals)
     _write_records(connection, arrivals.records)
     for reject in arrivals.rejects:
         _set_aside(connection, arrivals.now_s, *reject)
-    outboxes = [batch.outbox for _, batch in arrivals.batches] + [ask.outbox for _, ask in arrivals.announcements]
+    outboxes = [batch.outbox for _, batch in arrivals.batches] + [ask.outbox for _, ask in arrivals.requests]
     deliveries = Deliveries(connection, outboxes)
     for vessel, batch in arrivals.batches:
         deliveries.hold(vessel, batch)
-    receipts = [deliveries.answer(vessel, announcement) for vessel, announcement in arrivals.announcements]
+    receipts = [deliveries.answer(vessel, request) for vessel, request in arrivals.requests]
     deliveries.save()
     return receipts
 

@@ -1,4 +1,4 @@
-"""A link's bytes in each UTC month, kept in the outbox's ledger so that a restart forgets none."""
+"""A link's bytes in each UTC month, kept in the outbox so that a restart forgets none."""
 
 import math
 import time
@@ -18,14 +18,14 @@ class Budget:
 
     def spend(self, more_bytes: int, time_s: int) -> None:
         with self._outbox.lock:
-            months = self._outbox.ledger.used_bytes.setdefault(self._link.name, {})
+            months = self._outbox.progress.used_bytes.setdefault(self._link.name, {})
             months[_month(time_s)] = self.used_bytes(time_s) + more_bytes
             # A few months are kept, so that a clock which is wrong for a while resets nothing.
             if len(months) > 4:
                 del months[next(month for month in months if month != _month(time_s))]
 
     def used_bytes(self, time_s: int) -> int:
-        return self._outbox.ledger.used_bytes.get(self._link.name, {}).get(_month(time_s), 0)
+        return self._outbox.progress.used_bytes.get(self._link.name, {}).get(_month(time_s), 0)
 
     def is_spent(self, time_s: int) -> bool:
         return self._share(time_s) >= 1

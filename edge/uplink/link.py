@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from edge.config.links import LinkSettings
-from edge.mqtt import Connection, Credentials, LinkDown, Waker
+from edge.mqtt import Credentials, LinkDown, MqttConnection, Waker
 from edge.outbox.outbox import Outbox
 from edge.records.status import LinkState, LinkStatus, OutboxStatus, Status
 from edge.uplink.budget import Budget
-from edge.uplink.live_messages import Bulletin
+from edge.uplink.live_messages import LiveMessages
 from edge.uplink.receipts import RECEIPT_WAIT_S
 from edge.uplink.sender import Sender
 from edge.wire import codec
@@ -65,7 +65,7 @@ class Link:
         self._credentials = Credentials(settings, shared.vessel)
         self._sender = Sender(shared.outbox, settings, shared.prefix, shared.vessel)
         self._budget = Budget(settings, shared.outbox)
-        self.bulletin = Bulletin(settings, self._sender, shared.outbox, lambda: shared.fill(shared.status))
+        self.live_messages = LiveMessages(settings, self._sender, shared.outbox, lambda: shared.fill(shared.status))
         self._failures = self._counted_bytes = self._alert_told = 0
         self._meters_told: list[str] = []
         self._retry_at = self._contact_at = -math.inf
@@ -110,7 +110,7 @@ class Link:
     def _contact_gap_s(self) -> float:
         outbox, gap_s = self._shared.outbox, 60 * self.settings.contact_every_min
         with outbox.lock:
-            unsent = outbox.ledger.streams["events"].unsent()
+            unsent = outbox.progress.streams["events"].unsent()
             if outbox.last_alert[1] > self._alert_told and common(unsent, [outbox.last_alert]):
                 return min(gap_s, _ALERT_GAP_S)
         if self._shared.status.failed_meters != self._meters_told and self._budget.is_on_pace(self._time_s):
@@ -130,7 +130,7 @@ class Link:
             self._become("connecting")
         # The links share a client id, so that the broker ends a dead connection, and publishes its will, before the
         # next one's status and not after it.
-        connection = Connection(self.settings, self._credentials, f"edge-{shared.outbox.ledger.id}", self.waker)
+        connection = MqttConnection(self.settings, self._credentials, f"edge-{shared.outbox.progress.id}", self.waker)
         will = codec.encode(Status(state="offline", boot_id=shared.status.boot_id), self.settings.wire_encoding)
         started_at, self._counted_bytes, is_clean = shared.clock(), 0, False
         try:
@@ -167,11 +167,11 @@ class Link:
     def _is_outranked(self) -> bool:
         return any(link.state == "connected" for link in self._preferred)
 
-    def _converse(self, connection: Connection) -> None:
+    def _converse(self, connection: MqttConnection) -> None:
         """Send until there is a reason to hang up."""
         shared, sender, began_at = self._shared, self._sender, self._shared.clock()
         sender.begin(connection, began_at)
-        self.bulletin.begin()
+        self.live_messages.begin()
         self._alert_told, asleep_at = shared.outbox.last_alert[1], math.inf
         while shared.stop_by is None:
             now = shared.clock()
@@ -180,14 +180,14 @@ class Link:
                 return None
             if self._budget.is_spent(self._time_s):
                 self._become("over budget", "this month's data is used up")
-                self.bulletin.publish_status(replace(shared.fill(shared.status), state="asleep"))
+                self.live_messages.publish_status(replace(shared.fill(shared.status), state="asleep"))
                 return self._await_acks(connection, now + RECEIPT_WAIT_S)
-            sender.asking.when_drained |= self.settings.metered
+            sender.receipts.when_drained |= self.settings.metered
             sender.sends_backlog = self._budget.is_on_pace(self._time_s)
-            wake_at = now + 1 if self.settings.metered else self.bulletin.tell(now)
+            wake_at = now + 1 if self.settings.metered else self.live_messages.tell(now)
             wake_at = min(wake_at, self._step(now))
             if self.settings.metered:
-                patience_s = RECEIPT_WAIT_S if sender.asking.shore_heard else RECEIPT_WAIT_S / 3
+                patience_s = RECEIPT_WAIT_S if sender.receipts.shore_heard else RECEIPT_WAIT_S / 3
                 asleep_at = min(asleep_at, now + patience_s) if sender.is_idle else math.inf
                 if sender.is_settled or now >= min(asleep_at, began_at + _LONGEST_CONTACT_S):
                     return self._fall_asleep(connection, began_at)
@@ -200,33 +200,35 @@ class Link:
         self._shared.outbox_status = None
         return wake_at
 
-    def _fall_asleep(self, connection: Connection, began_at: float) -> None:
+    def _fall_asleep(self, connection: MqttConnection, began_at: float) -> None:
         shared, now = self._shared, self._shared.clock()
         next_in_s = round(max(began_at + 60 * self.settings.contact_every_min - now, 0))
         self._meters_told = shared.status.failed_meters
-        self.bulletin.publish_status(replace(shared.fill(shared.status), state="asleep", next_contact_in_s=next_in_s))
+        self.live_messages.publish_status(
+            replace(shared.fill(shared.status), state="asleep", next_contact_in_s=next_in_s)
+        )
         self._await_acks(connection, now + 3 * RECEIPT_WAIT_S)
 
-    def _wind_up(self, connection: Connection, stop_by: float) -> None:
+    def _wind_up(self, connection: MqttConnection, stop_by: float) -> None:
         sender, shared = self._sender, self._shared
         sender.flush()
         sender.sends_backlog = False
         while True:
-            sender.asking.when_drained = sender.asking.shore_heard
+            sender.receipts.when_drained = sender.receipts.shore_heard
             self._step(shared.clock())
-            is_done = sender.is_settled if sender.asking.shore_heard else sender.is_idle
+            is_done = sender.is_settled if sender.receipts.shore_heard else sender.is_idle
             if is_done or shared.clock() >= stop_by - FAREWELL_S / 2:
                 break
             connection.poll(0.05)
-        self.bulletin.publish_status(replace(shared.fill(shared.status), state="stopped"))
+        self.live_messages.publish_status(replace(shared.fill(shared.status), state="stopped"))
         self._await_acks(connection, stop_by)
 
-    def _await_acks(self, connection: Connection, deadline: float) -> None:
+    def _await_acks(self, connection: MqttConnection, deadline: float) -> None:
         while connection.unacked and self._shared.clock() < deadline:
             connection.poll(0.05)
             self._sender.take_answers()
 
-    def _count(self, connection: Connection) -> None:
+    def _count(self, connection: MqttConnection) -> None:
         total = connection.wire_bytes()
         self._budget.spend(total - self._counted_bytes, self._time_s)
         self._counted_bytes = total

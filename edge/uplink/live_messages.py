@@ -16,7 +16,7 @@ from edge.uplink.sender import Sender
 _FLAT_MAX_AGE_S = 180
 
 
-class Bulletin:
+class LiveMessages:
     def __init__(self, link: LinkSettings, sender: Sender, outbox: Outbox, status: Callable[[], Status]) -> None:
         self._link, self._sender, self._outbox, self._status = link, sender, outbox, status
         self._is_verbose = link.wire_encoding == "json" and not link.metered

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from edge.config.links import LinkSettings
 from edge.config.load import Config
 from edge.errors import Failure, UserError
-from edge.mqtt import Connection, Credentials, LinkDown, Waker
+from edge.mqtt import Credentials, LinkDown, MqttConnection, Waker
 from edge.outbox.outbox import Outbox
 from edge.records.types import Record, Vessel
 from edge.uplink.sender import Sender
@@ -61,7 +61,9 @@ class _Publisher:
     def __init__(self, outbox: Outbox, link: LinkSettings, config: Config) -> None:
         self._outbox, self._link = outbox, link
         self._sender = Sender(outbox, link, config.mqtt.prefix, config.vessel.id, replay=True)
-        self._connection = Connection(link, Credentials(link, config.vessel.id), f"replay-{outbox.ledger.id}", Waker())
+        self._connection = MqttConnection(
+            link, Credentials(link, config.vessel.id), f"replay-{outbox.progress.id}", Waker()
+        )
         self._pending: list[Record] = []
         self._vessel: Vessel | None = None  # as last published, retained
         self._pending_count = self._reconnects = 0
@@ -85,15 +87,15 @@ class _Publisher:
             now = monotonic()
             if left is None or status.backlog + status.unconfirmed < left:
                 progress_at, left = now, status.backlog + status.unconfirmed
-            if not sender.asking.shore_heard and not status.backlog and now >= progress_at + SHORE_GRACE_S:
+            if not sender.receipts.shore_heard and not status.backlog and now >= progress_at + SHORE_GRACE_S:
                 print("The broker took every message. No `edge shore` answered, so none is confirmed.", file=sys.stderr)
                 return
             if now >= progress_at + PATIENCE_S:
                 raise LinkDown(f"shore has not confirmed {left:,} records. Replay again: nothing will be doubled")
             if sender.is_idle and now >= asked_at + 0.5:
-                sender.asking.due_at = asked_at = now
+                sender.receipts.due_at = asked_at = now
             self._exchange()
-        if status.dropped and sender.asking.shore_heard:
+        if status.dropped and sender.receipts.shore_heard:
             raise LinkDown(f"shore fell behind, and may lack {sum(status.dropped.values()):,} records. Replay again")
 
     def close(self) -> None:

@@ -13,19 +13,19 @@ RECEIPT_WAIT_S = 10.0
 
 
 @dataclass
-class Ask:
+class OpenRequest:
     next: dict[Stream, int]
     sent: dict[Stream, Ranges]  # by then: only these can have been lost
     messages: int
     at: float
 
 
-class Asking:
+class ReceiptTimer:
     """For one connection."""
 
     def __init__(self, period_s: float, shore_heard: bool) -> None:
         self.shore_heard = shore_heard
-        self.open: dict[int, Ask] = {}
+        self.open: dict[int, OpenRequest] = {}
         self.messages = 0  # of records, so far
         self.when_drained = True  # ask as soon as there is no more to send
         self.due_at = math.inf
@@ -57,7 +57,7 @@ class Asking:
 
     def ask(self, ends: dict[Stream, int], sent: dict[Stream, Ranges], now: float, has_more: bool) -> int:
         self._number += 1
-        self.open = dict(list(self.open.items())[-15:]) | {self._number: Ask(ends, sent, self.messages, now)}
+        self.open = dict(list(self.open.items())[-15:]) | {self._number: OpenRequest(ends, sent, self.messages, now)}
         self._asked, self._asked_at = self.messages, now
         self.when_drained &= has_more
         # An answer that was to be expected is chased a few times.
@@ -65,10 +65,10 @@ class Asking:
         self.due_at = now + (RECEIPT_WAIT_S * len(self.open) if is_chasing else self._period_s)
         return self._number
 
-    def answered(self, number: int, now: float) -> Ask | None:
+    def answered(self, number: int, now: float) -> OpenRequest | None:
         was_heard, self.shore_heard = self.shore_heard, True
         if not (ask := self.open.get(number)):
-            # Shore has started again and found the retained announcement. It may have missed something.
+            # Shore has started again and found the retained request. It may have missed something.
             self.when_drained = True
             self.due_at = min(self.due_at, self.patience_ends_at)
             return None

@@ -10,19 +10,19 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from edge.config.links import LinkSettings
-from edge.mqtt import Connection, LinkDown
+from edge.mqtt import LinkDown, MqttConnection
 from edge.outbox.outbox import Outbox
 from edge.records.types import Record
-from edge.uplink.receipts import Asking
-from edge.uplink.stream import Lane, SizeLimit
+from edge.uplink.receipts import ReceiptTimer
+from edge.uplink.stream import SizeLimit, StreamSender
 from edge.wire import codec, compact, json_batch
 from edge.wire.messages import (
     MAX_RANGES,
     STREAMS,
-    Announcement,
     BadMessage,
     Batch,
     Receipt,
+    ReceiptRequest,
     Stream,
     receipt_topic,
     up_topic,
@@ -52,26 +52,28 @@ class Sender:
     def __init__(self, outbox: Outbox, link: LinkSettings, prefix: str, vessel: str, replay: bool = False) -> None:
         self.streams = STREAMS
         self.sends_backlog = True
-        self.asking = Asking(0, shore_heard=False)
+        self.receipts = ReceiptTimer(0, shore_heard=False)
         self._outbox, self._link, self._prefix, self._vessel, self._replay = outbox, link, prefix, vessel, replay
         self._outbox_id = ""
-        self._lanes: dict[Stream, Lane] = {}
+        self._senders: dict[Stream, StreamSender] = {}
         self._refusals: dict[str, str] = {}  # of the topics that are not streams
         self._size_limit = SizeLimit()
 
-    def begin(self, connection: Connection, now: float) -> None:
+    def begin(self, connection: MqttConnection, now: float) -> None:
         """Start on a new connection."""
         with self._outbox.lock:
-            books = self._outbox.ledger.streams
-            if self._outbox_id != self._outbox.ledger.id:
-                self._outbox_id = self._outbox.ledger.id
+            streams_progress = self._outbox.progress.streams
+            if self._outbox_id != self._outbox.progress.id:
+                self._outbox_id = self._outbox.progress.id
                 message_bytes = MESSAGE_BYTES * (8 if self._replay else 1)
-                self._lanes = {stream: Lane(book, message_bytes) for stream, book in books.items()}
-            shore_heard = self.asking.shore_heard or any(book.confirmed for book in books.values())
+                self._senders = {
+                    stream: StreamSender(progress, message_bytes) for stream, progress in streams_progress.items()
+                }
+            shore_heard = self.receipts.shore_heard or any(progress.confirmed for progress in streams_progress.values())
         period_s = 60 * self._link.contact_every_min if self._link.metered else self._link.batch_period_s
-        self.asking = Asking(max(60.0 if self._link.wire_encoding == "json" else 600.0, period_s), shore_heard)
-        for stream, lane in self._lanes.items():
-            lane.current_from = self._outbox.first_recent(stream, period_s + _CURRENT_S) if stream != "events" else 0
+        self.receipts = ReceiptTimer(max(60.0 if self._link.wire_encoding == "json" else 600.0, period_s), shore_heard)
+        for stream, sender in self._senders.items():
+            sender.current_from = self._outbox.first_recent(stream, period_s + _CURRENT_S) if stream != "events" else 0
         self._connection, self._now, self._room = connection, now, 0
         self._in_flight: dict[int, _Flight] = {}
         self._flushed_at = -math.inf
@@ -81,13 +83,13 @@ class Sender:
 
     def note_lost_connection(self) -> None:
         self._size_limit.hung_up(max((flight.size for flight in self._in_flight.values()), default=0), self._now)
-        for stream, lane in self._lanes.items():
+        for stream, sender in self._senders.items():
             if self._flying(stream):
-                lane.shrink()
+                sender.shrink()
 
     def problems(self) -> dict[str, str]:
         """Why messages do not get through, by kind of topic. Any thread may ask."""
-        return self._refusals | {stream: lane.problem for stream, lane in self._lanes.items() if lane.problem}
+        return self._refusals | {stream: sender.problem for stream, sender in self._senders.items() if sender.problem}
 
     @property
     def is_idle(self) -> bool:
@@ -97,7 +99,7 @@ class Sender:
     @property
     def is_settled(self) -> bool:
         """Idle, and shore has answered for all of it."""
-        return self.is_idle and self.asking.is_answered
+        return self.is_idle and self.receipts.is_answered
 
     @property
     def has_room(self) -> bool:
@@ -122,7 +124,7 @@ class Sender:
 
     def take_answers(self) -> None:
         with self._outbox.lock:
-            if self._outbox.ledger.id != self._outbox_id:
+            if self._outbox.progress.id != self._outbox_id:
                 raise LinkDown("the outbox was replaced")
             while self._connection.acks:
                 self._take_ack(*self._connection.acks.popleft())
@@ -137,14 +139,14 @@ class Sender:
             self._release_batches()
         if self._room != (room := self._room_for("seconds")):
             self._room = room
-            for lane in self._lanes.values():
-                lane.too_large = []
+            for sender in self._senders.values():
+                sender.too_large = []
         self._send()
-        if self.has_room and self.asking.is_due(now, self._has_more):
+        if self.has_room and self.receipts.is_due(now, self._has_more):
             self._ask()
-        times = [self.asking.due_at, self._flushed_at + self._link.batch_period_s + 1]
-        times += [self.asking.patience_ends_at] if self._has_more else []
-        times += [lane.resume_at for lane in self._lanes.values()]
+        times = [self.receipts.due_at, self._flushed_at + self._link.batch_period_s + 1]
+        times += [self.receipts.patience_ends_at] if self._has_more else []
+        times += [sender.resume_at for sender in self._senders.values()]
         return min((at for at in times if at > now), default=math.inf)
 
     def _room_for(self, kind: str) -> int:
@@ -152,22 +154,22 @@ class Sender:
         return min(stated, self._size_limit.room(self._now))
 
     def _release_batches(self) -> None:
-        seen, self._seen_ends = self._seen_ends, [lane.book.next for lane in self._lanes.values()]
+        seen, self._seen_ends = self._seen_ends, [sender.progress.next for sender in self._senders.values()]
         # Commits and batches keep no common beat: go with a commit that comes within a second of the batch's time.
         slack_s = 1 if seen != self._seen_ends else -1
-        self._lanes["events"].due_to = self._lanes["events"].book.next
-        is_waiting = any(lane.due_to < self._outbox.sendable_to(stream) for stream, lane in self._lanes.items())
+        self._senders["events"].due_to = self._senders["events"].progress.next
+        is_waiting = any(sender.due_to < self._outbox.sendable_to(stream) for stream, sender in self._senders.items())
         if is_waiting and self._now >= self._flushed_at + self._link.batch_period_s - slack_s:
             self._flushed_at = self._now
-            for stream, lane in self._lanes.items():
-                lane.due_to = self._outbox.sendable_to(stream)
+            for stream, sender in self._senders.items():
+                sender.due_to = self._outbox.sendable_to(stream)
 
     def _send(self) -> None:
         while choice := self._choose(self.streams):
             self._has_more = True
-            self.asking.when_drained |= choice.is_backlog
+            self.receipts.when_drained |= choice.is_backlog
             is_window_full = sum(bool(flight.batches) for flight in self._in_flight.values()) >= WINDOW_MESSAGES
-            if is_window_full or not self.has_room or (choice.is_backlog and self.asking.holds_backlog(self._now)):
+            if is_window_full or not self.has_room or (choice.is_backlog and self.receipts.holds_backlog(self._now)):
                 return
             if not self._send_records(choice) and self._choose(self.streams) == choice:
                 return  # the disk cannot be read just now
@@ -178,7 +180,7 @@ class Sender:
         backlog = None
         with self._outbox.lock:
             for stream in streams:
-                current, wanted = self._lanes[stream].wanted(self._flying(stream), self._now)
+                current, wanted = self._senders[stream].wanted(self._flying(stream), self._now)
                 if current:
                     return _Choice(stream, current[0], self._replay)
                 if wanted and not backlog and (self.sends_backlog or stream == "events"):
@@ -195,8 +197,8 @@ class Sender:
         if not (batch := self._batch(choice, room)):
             return False
         if len(batch[1]) > room:
-            lane = self._lanes[choice.stream]
-            lane.too_large = union(lane.too_large, [batch[0]])
+            sender = self._senders[choice.stream]
+            sender.too_large = union(sender.too_large, [batch[0]])
             return True
         batches, payload = {choice.stream: batch}, batch[1]
         if not is_json:
@@ -211,13 +213,13 @@ class Sender:
             payload = compact.encode_message(self._outbox_id, self._replay, parts)
         mid = self._connection.publish(up_topic(self._prefix, self._vessel, kind), payload)
         self._in_flight[mid] = _Flight(kind, len(payload), {stream: pair for stream, (pair, _) in batches.items()})
-        self.asking.messages += 1
+        self.receipts.messages += 1
         return True
 
     def _batch(self, choice: _Choice, room: int) -> tuple[Range, bytes] | None:
-        lane = self._lanes[choice.stream]
-        entries = self._outbox.read(self._outbox_id, choice.stream, choice.wanted, lane.entries)
-        return lane.fit(entries, self._encode, room) if entries else None
+        sender = self._senders[choice.stream]
+        entries = self._outbox.read(self._outbox_id, choice.stream, choice.wanted, sender.entries)
+        return sender.fit(entries, self._encode, room) if entries else None
 
     def _encode(self, first: int, records: list[Record]) -> bytes:
         if self._link.wire_encoding == "json":
@@ -229,9 +231,9 @@ class Sender:
         reason = f"refused by the broker: {refusal}"
         for stream, pair in batches.items():
             if refusal:
-                self._lanes[stream].refused(reason, self._now)
+                self._senders[stream].refused(reason, self._now)
             else:
-                self._lanes[stream].accepted(pair)
+                self._senders[stream].accepted(pair)
         if not refusal:
             self._size_limit.accepted(size)
             self._refusals.pop(kind, None)
@@ -240,14 +242,16 @@ class Sender:
 
     def _ask(self) -> None:
         with self._outbox.lock:
-            books = [(stream, lane.book) for stream, lane in self._lanes.items()]
-            ends = {stream: book.next for stream, book in books}
-            sent = {stream: union(book.sent, self._flying(stream)) for stream, book in books}
-            evicted = {stream: book.evicted[:MAX_RANGES] for stream, book in books if book.evicted}
-        number = self.asking.ask(ends, sent, self._now, self._has_more)
+            streams_progress = [(stream, sender.progress) for stream, sender in self._senders.items()]
+            ends = {stream: progress.next for stream, progress in streams_progress}
+            sent = {stream: union(progress.sent, self._flying(stream)) for stream, progress in streams_progress}
+            evicted = {
+                stream: progress.evicted[:MAX_RANGES] for stream, progress in streams_progress if progress.evicted
+            }
+        number = self.receipts.ask(ends, sent, self._now, self._has_more)
         # Retained, so that a shore which starts late answers at once.
         self.publish_message(
-            "sent", Announcement(self._outbox_id, number, ends, evicted, self._replay), not self._replay
+            "sent", ReceiptRequest(self._outbox_id, number, ends, evicted, self._replay), not self._replay
         )
 
     def _take_receipt(self, payload: bytes) -> None:
@@ -255,8 +259,10 @@ class Sender:
             receipt = codec.decode(payload, Receipt)
         except BadMessage:
             return
-        if ask := self.asking.answered(receipt.ask, self._now):
-            for stream, lane in self._lanes.items():
-                lost = lane.settle(ask.next[stream], ask.sent[stream], union(receipt.lacks.get(stream, ())), self._now)
-                for later in self.asking.open.values():
+        if ask := self.receipts.answered(receipt.ask, self._now):
+            for stream, sender in self._senders.items():
+                lost = sender.settle(
+                    ask.next[stream], ask.sent[stream], union(receipt.lacks.get(stream, ())), self._now
+                )
+                for later in self.receipts.open.values():
                     later.sent[stream] = without(later.sent[stream], lost)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from edge.outbox.progress import StreamLedger
+from edge.outbox.progress import StreamProgress
 from edge.records.types import Record
 from edge.wire.messages import MAX_RECORDS, BadMessage
 from edge.wire.ranges import Range, Ranges, common, union, without
@@ -16,9 +16,9 @@ def pause_s(setbacks: int) -> float:
     return float(min(2 ** min(setbacks, 20), _LONGEST_PAUSE_S))
 
 
-class Lane:
-    def __init__(self, book: StreamLedger, message_bytes: int) -> None:
-        self.book = book
+class StreamSender:
+    def __init__(self, progress: StreamProgress, message_bytes: int) -> None:
+        self.progress = progress
         self.entries = 8  # how many made a full message last time
         self.current_from = 0  # below this is backlog
         self.due_to = 0  # from this on, records wait for their batch
@@ -43,7 +43,9 @@ class Lane:
         if is_paused and self._refusal:
             return [], []
         held_back = self._lacking if is_paused else []
-        wanted = without([(0, self.due_to)], self.book.sent, self.book.evicted, in_flight, self.too_large, held_back)
+        wanted = without(
+            [(0, self.due_to)], self.progress.sent, self.progress.evicted, in_flight, self.too_large, held_back
+        )
         return wanted and without(wanted, [(0, self.current_from)], self._lacking), wanted
 
     def fit(
@@ -67,7 +69,7 @@ class Lane:
             entries = entries[: self.entries]
 
     def accepted(self, pair: Range) -> None:
-        self.book.sent = union(self.book.sent, [pair])
+        self.progress.sent = union(self.progress.sent, [pair])
         if self._refusal:
             self._refusal, self._setbacks, self.resume_at = "", 0, 0.0
 
@@ -77,17 +79,17 @@ class Lane:
 
     def settle(self, end: int, sent: Ranges, lacks: Ranges, now: float) -> Ranges:
         """Take in a receipt for the numbers below `end`, of which `sent` had gone out. Returns those that were lost."""
-        book = self.book
-        lost = without(common(lacks, sent), book.evicted)
-        book.confirmed = without([(0, end)], lacks)
-        book.sent = union(without(book.sent, lost), book.confirmed)
-        if common(book.confirmed, self._lacking) or not (lost or self._lacking or self._refusal):
+        progress = self.progress
+        lost = without(common(lacks, sent), progress.evicted)
+        progress.confirmed = without([(0, end)], lacks)
+        progress.sent = union(without(progress.sent, lost), progress.confirmed)
+        if common(progress.confirmed, self._lacking) or not (lost or self._lacking or self._refusal):
             self._setbacks = 0
             self._message_bytes = min(self._message_bytes * 5 // 4, self._full_message_bytes)
         elif common(lost, self._lacking):
             # Under MQTT 3.1.1 this is all that shows of a refusal.
             self._set_back(now)
-        self._lacking = without(union(self._lacking, lost), book.confirmed, book.evicted)
+        self._lacking = without(union(self._lacking, lost), progress.confirmed, progress.evicted)
         return lost
 
     def shrink(self) -> None:

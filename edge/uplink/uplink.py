@@ -51,7 +51,7 @@ class Uplink:
     def show_latest(self, records: Sequence[Record]) -> None:
         """Records as they are made, for the flat messages."""
         for link in self._shared.links:
-            if link.state == "connected" and link.bulletin.show(records, self._shared.clock()):
+            if link.state == "connected" and link.live_messages.show(records, self._shared.clock()):
                 link.waker.wake()
 
     def _on_commit(self) -> None:

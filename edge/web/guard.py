@@ -80,10 +80,7 @@ class _Guard:
 
 
 def _names_loopback(host: str) -> bool:
-    try:
-        return is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0])
-    except ValueError:
-        return False
+    return is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0])
 
 
 def _basic_password(authorization: str) -> bytes:

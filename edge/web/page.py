@@ -26,7 +26,7 @@ FIGURE = re.compile(r"[-+<>]? ?[\d,.]+ ?[^\d\s]{0,5}")  # such as "1,234.5" or "
 
 
 @dataclass(frozen=True)
-class Link:
+class Hyperlink:
     text: str
     href: str
 
@@ -57,7 +57,7 @@ class Fact:
 
 @dataclass(frozen=True)
 class Table:
-    """A cell is text, a number, None or NaN for unknown, a Link or a Badge. Columns of figures align right."""
+    """A cell is text, a number, None or NaN for unknown, a Hyperlink or a Badge. Columns of figures align right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -69,7 +69,7 @@ class PlotlyFigure(Protocol):
 
 
 # A chart is a plotly figure, or the plain {"data": ..., "layout": ...} that one stands for.
-Block = str | Notice | Fact | Table | Link | PlotlyFigure | Mapping[str, Any]
+Block = str | Notice | Fact | Table | Hyperlink | PlotlyFigure | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def chart_text(text: str) -> str:
 
 
 def _kind(block: object) -> str:
-    if isinstance(block, Notice | Fact | Table | Link | Badge):
+    if isinstance(block, Notice | Fact | Table | Hyperlink | Badge):
         return type(block).__name__.lower()
     return "chart" if isinstance(block, Mapping) or hasattr(block, "to_json") else "text"
 

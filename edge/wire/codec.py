@@ -19,7 +19,7 @@ from edge.wire import compact, json_batch
 from edge.wire.messages import MAX_MESSAGE_BYTES, MAX_RECORDS, BadMessage, Batch, count_records, start_of, stream_of
 
 T = TypeVar("T", bound=Struct)
-_END_OF_TIME_S = 2**32
+_TIME_LIMIT_S = 2**32
 _MAX_SPANS_S = 100 * 366 * 86_400  # in a batch: shore does some work for each hour
 _MAX_NUMBER = 1e15
 
@@ -38,7 +38,7 @@ def decode_batches(payload: bytes) -> list[Batch]:
 
 
 def encode(message: Struct, encoding: Encoding) -> bytes:
-    """A status, an announcement or a receipt."""
+    """A status, a receipt request or a receipt."""
     return json.encode(message) if encoding == "json" else compact.VERSION + compact.deflate(msgpack.encode(message))
 
 
@@ -68,14 +68,14 @@ def _check_record(record: Record) -> int:
     """Returns how many seconds it spans, if it has an end."""
     if isinstance(record, Seconds):
         _check_names(tuple(record.values))
-        if not 0 <= record.time_s.min() <= record.time_s.max() < _END_OF_TIME_S:
+        if not 0 <= record.time_s.min() <= record.time_s.max() < _TIME_LIMIT_S:
             raise ValueError("a time is out of range")
         if record.quality and np.concatenate(list(record.quality.values())).max() > Quality.MISSING:
             raise ValueError("a quality is out of range")
         return 0
     start_s, end_s = start_of(record), getattr(record, "end_s", None)
     shortest_s = 1 if isinstance(record, Fuel) else 0
-    if not 0 <= start_s < _END_OF_TIME_S or (end_s is not None and not start_s + shortest_s <= end_s < _END_OF_TIME_S):
+    if not 0 <= start_s < _TIME_LIMIT_S or (end_s is not None and not start_s + shortest_s <= end_s < _TIME_LIMIT_S):
         raise ValueError("a time is out of range, or a span ends before it starts")
     _check_fields(msgspec.to_builtins(record))
     if isinstance(record, Vessel):

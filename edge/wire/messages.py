@@ -18,7 +18,7 @@ MAX_INFLATED_BYTES = 1_000_000
 MAX_RECORDS = 5_000  # in a batch
 MAX_COLUMNS = 1_000
 MAX_CELLS = 250_000  # in a compact batch
-MAX_RANGES = 200  # for each stream of an announcement or a receipt
+MAX_RANGES = 200  # for each stream of a receipt request or a receipt
 
 OUTBOX_ID_BYTES = 6
 OutboxId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{12}\Z")]
@@ -42,7 +42,7 @@ class Batch:
     replay: bool = False
 
 
-class Announcement(Struct, omit_defaults=True):
+class ReceiptRequest(Struct, omit_defaults=True):
     """The vessel asks for a receipt."""
 
     outbox: OutboxId
@@ -53,7 +53,7 @@ class Announcement(Struct, omit_defaults=True):
 
 
 class Receipt(Struct, omit_defaults=True):
-    """Shore has committed all that announcement `ask` named, but for these."""
+    """Shore has committed all that request `ask` named, but for these."""
 
     ask: Number
     lacks: dict[Stream, RangeList] = {}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from edge.records.types import Floats
 from edge.wire import golomb
 from edge.wire.golomb import Bits, Integers
+from filters.fill import last_known_places
 
 MAX_DECIMALS = 7
 _MAX_WHOLE = 2**46  # leaves room for the differences of differences
@@ -31,8 +32,9 @@ def write(matrix: Floats, decimals: Integers) -> Bits:
     """An unknown value is written as the known one before it, or else after it."""
     count, length = matrix.shape
     if not (is_known := np.isfinite(matrix)).all():
-        source = np.maximum.accumulate(np.where(is_known, np.arange(length), is_known.argmax(axis=1)[:, None]), axis=1)
-        matrix = np.take_along_axis(np.where(is_known, matrix, 0.0), source, axis=1)
+        matrix = np.where(is_known, matrix, 0.0)
+        matrix[:, 0] = matrix[np.arange(count), is_known.argmax(axis=1)]
+        matrix = matrix.take(last_known_places(is_known))
     whole = np.rint(matrix * _SCALES[decimals, None]).astype(np.int64)
     if length == 1:
         return golomb.write(np.stack([decimals, whole[:, 0]]).T.ravel(), np.tile(_HEAD_ORDERS[:2], count))

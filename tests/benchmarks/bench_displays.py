@@ -26,6 +26,7 @@ from edge.shore.rollups import Refresher, rollups
 from edge.shore.store import Store
 from tests.support.http import get
 from tests.support.postgres import Postgres
+from tests.support.shipping import add_status
 from tests.support.voyage import sailing, vessel_record
 
 DAY_S, TARGET_S = 86_400, 0.5
@@ -74,7 +75,7 @@ def fill(store, today_s):
 def multiply(store, today_s, is_full):
     yesterday_s, year_s = today_s - DAY_S, today_s - 365 * DAY_S
     for vessel in VESSELS:
-        store.add_status(vessel, Status(state="running", boot_id="1"), int(time.time()))
+        add_status(store, vessel, Status(state="running", boot_id="1"), int(time.time()))
     for vessel in VESSELS[1:]:
         for table in (*TABLES, schema.vessel_records, rollups):
             is_thinned = not is_full and table in (schema.minutes, schema.fuel)

@@ -18,7 +18,16 @@ def parse_everything(path):
 
     import pynmea2
 
-    from drivers.modbus.decode import crc16
+    # Not the product's CRC, so that the yardstick stays the same whatever the product does.
+    table = list(range(256))
+    for _ in range(8):
+        table = [(value >> 1) ^ 0xA001 if value & 1 else value >> 1 for value in table]
+
+    def crc16(data):
+        crc = 0xFFFF
+        for byte in data:
+            crc = (crc >> 8) ^ table[(crc ^ byte) & 0xFF]
+        return crc
 
     with (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="latin-1") as lines:
         for line in lines:

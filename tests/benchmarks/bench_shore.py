@@ -13,7 +13,7 @@ from edge.records.types import Seconds
 from edge.shore import schema
 from edge.shore.store import Store
 from edge.wire import codec, compact, json_batch
-from edge.wire.messages import STREAMS, Announcement, Batch, Receipt, count_records, stream_of
+from edge.wire.messages import STREAMS, Batch, Receipt, ReceiptRequest, count_records, stream_of
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.postgres import Postgres
 from tests.support.shipping import start_shore
@@ -23,7 +23,7 @@ OUTBOX = "0123456789ab"
 
 
 def traffic(commits, encoding):
-    """What one vessel publishes in each ten seconds, with default settings, and the announcement that ends it."""
+    """What one vessel publishes in each ten seconds, with default settings, and the request that ends it."""
     ends, waiting, steps = dict.fromkeys(STREAMS, 0), [], []
     batch_steps, status_steps, ask_steps = (1, 3, 6) if encoding == "json" else (6, 90, 60)
     for number, (records, status) in enumerate(commits, 1):
@@ -42,7 +42,7 @@ def traffic(commits, encoding):
         if number % status_steps == 0:
             messages.append(("status", codec.encode(status if encoding == "json" else status.slim(), encoding)))
         if number % ask_steps == 0 or number == len(commits):
-            messages.append(("sent", Announcement(OUTBOX, number, dict(ends))))
+            messages.append(("sent", ReceiptRequest(OUTBOX, number, dict(ends))))
         steps.append(messages)
     return steps, ends["seconds"]
 
@@ -61,7 +61,7 @@ def fleet(folder, db, commits, vessels, encoding):
                 outbox = f"{number:012x}"
                 for kind, payload in steps[step]:
                     if kind == "sent":
-                        payload = codec.encode(Announcement(outbox, payload.ask, payload.next), encoding)
+                        payload = codec.encode(ReceiptRequest(outbox, payload.ask, payload.next), encoding)
                     payload = payload.replace(OUTBOX.encode(), outbox.encode(), 1)
                     payload = payload.replace(bytes.fromhex(OUTBOX), bytes.fromhex(outbox), 1)
                     sending = ships.client.publish(f"edge/v1/v{number}/up/{kind}", payload, qos=1)

@@ -14,7 +14,7 @@ from edge.records.types import Alert, Fuel, Minute, Trip, Vessel
 from edge.shore.store import Store
 from edge.shore.writing import Arrivals
 from edge.wire import codec
-from edge.wire.messages import Announcement, Receipt
+from edge.wire.messages import Receipt, ReceiptRequest
 from tests.support.cli import edge
 from tests.support.gateway import Driven, stored
 from tests.support.host import FakeHost
@@ -54,7 +54,7 @@ def test_the_outbox_has_its_backlog_and_its_records(tmp_path):
     config = stored_gateway(tmp_path)
     with closing(Outbox(config.parent / "storage", 10**9)) as outbox:
         status = outbox.status()
-        assert (outbox.ledger.id, outbox.vessel.id) == (OUTBOX_ID, "sim-tug")
+        assert (outbox.progress.id, outbox.vessel.id) == (OUTBOX_ID, "sim-tug")
     assert (status.backlog, status.unconfirmed, status.oldest_unsent_s) == (325, 0, START_S + 300)
     assert (status.dropped, status.problem) == ({}, "")
     rows, summaries = content(stored(config))
@@ -113,8 +113,8 @@ def test_the_shore_database_keeps_its_views_its_receipts_and_who_was_heard(db):
         assert rows("SELECT sum(lost_records) FROM v_vessels") == [(0,)]
         assert rows(f"SELECT value FROM v_readings WHERE channel = 'stbd_rpm' AND time_s = {START_S + 299}") == [(180,)]
         connection.rollback()
-        ask = Announcement(OUTBOX_ID, 1, {"fuel": 30, "seconds": 300})
-        assert store.write(Arrivals(0, announcements=[("sim-tug", ask)])) == [Receipt(1, {"fuel": [(21, 30)]})]
+        ask = ReceiptRequest(OUTBOX_ID, 1, {"fuel": 30, "seconds": 300})
+        assert store.write(Arrivals(0, requests=[("sim-tug", ask)])) == [Receipt(1, {"fuel": [(21, 30)]})]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -148,7 +148,7 @@ def test_a_message_of_rows(encoding):
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
-@pytest.mark.parametrize(("name", "kind"), [("status", Status), ("sent", Announcement), ("receipt", Receipt)])
+@pytest.mark.parametrize(("name", "kind"), [("status", Status), ("sent", ReceiptRequest), ("receipt", Receipt)])
 def test_a_message_that_holds_no_records(name, kind, encoding):
     decoded = codec.decode(message(name, encoding), kind)
     assert_holds(json.loads(codec.encode(decoded, "json")), json.loads(message(name, "json")))

@@ -139,7 +139,7 @@ def stored(config_path):
     """All the records in a stopped gateway's outbox."""
     outbox = Outbox(load_config(config_path).storage.dir, 10**9)
     try:
-        entries = [entry for stream in STREAMS for entry in outbox.read(outbox.ledger.id, stream, (0, 2**31), 10**6)]
+        entries = [entry for stream in STREAMS for entry in outbox.read(outbox.progress.id, stream, (0, 2**31), 10**6)]
         return [record for _, records in entries for record in records]
     finally:
         outbox.close()

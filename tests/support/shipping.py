@@ -17,6 +17,7 @@ from edge.records.status import Status
 from edge.records.types import Fuel, Minute, Seconds, Vessel
 from edge.shore.service import Shore
 from edge.shore.store import Store
+from edge.shore.writing import Arrivals
 from edge.uplink.uplink import Uplink
 from tests.support.broker import wait_until
 from tests.support.cli import EDGE
@@ -174,3 +175,7 @@ def start_shore(db, url, log, *args):
     wait_until(lambda: "subscribed" in log.read_text() or process.poll() is not None, what="edge shore to subscribe")
     assert process.poll() is None, log.read_text()
     return process
+
+
+def add_status(store, vessel, status, now_s):
+    store.write(Arrivals(now_s, statuses=[(vessel, status, False)]))

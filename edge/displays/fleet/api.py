@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
+from math import isnan
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -75,7 +76,7 @@ def envelope(history: History) -> Row:
 def summary(history: History) -> Row:
     shown = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "fuel_l", "co2_kg")
     shown_too = ("coverage_pct", "missing_s", "pending_s")
-    engines = {name: history.whole.of_engine(name).row for name in history.ledger.table.engines}
+    engines = {name: history.whole.of_engine(name).row for name in history.basis.table.engines}
     excess_pct = minutes.above_expected_pct(history.minutes)
     return {
         "totals": history.whole.row,
@@ -85,13 +86,13 @@ def summary(history: History) -> Row:
 
 
 def days(history: History) -> list[Row]:
-    table = history.ledger.table
+    table = history.basis.table
     return [table.day_row(day.totals, day.spans[0]) | {"coverage_pct": day.coverage_pct} for day in history.days]
 
 
 def trips(history: History, span: tuple[int, int] | None = None) -> list[Row]:
     return [
-        history.ledger.table.trip_row(trip, account.totals, account.spans[0]) | {"coverage_pct": account.coverage_pct}
+        history.basis.table.trip_row(trip, account.totals, account.spans[0]) | {"coverage_pct": account.coverage_pct}
         for trip, account in history.trips(span or history.period)
     ]
 
@@ -187,7 +188,10 @@ def _alert(alert: Alert) -> Row:
 
 def _rows(columns: Mapping[str, Any]) -> list[Row]:
     """NaN becomes None."""
-    lists = [[value if value == value else None for value in column.tolist()] for column in columns.values()]
+    lists = [
+        [None if isinstance(value, float) and isnan(value) else value for value in column.tolist()]
+        for column in columns.values()
+    ]
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 

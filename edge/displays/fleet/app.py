@@ -20,7 +20,7 @@ from edge.history.vessel import History
 from edge.shore.rollups import RolledSource, StillSumming
 from edge.shore.store import Store
 from edge.web.guard import json_response, static
-from edge.web.page import Link
+from edge.web.page import Hyperlink
 
 RETRY_S = 10
 
@@ -99,8 +99,10 @@ def _explain(request: Request, error: Exception) -> Response:
         response = json_response({"error": message}, status)
     else:
         root = "../" * (request.url.path.count("/") - 1) or "./"
-        links = [Link("Show her latest day", "?")] if status == 400 else []
-        page = pages.message_page(title, message, root, [*links, Link("All vessels", root)], RETRY_S * (status == 503))
+        links = [Hyperlink("Show her latest day", "?")] if status == 400 else []
+        page = pages.message_page(
+            title, message, root, [*links, Hyperlink("All vessels", root)], RETRY_S * (status == 503)
+        )
         response = HTMLResponse(page, status)
     if status == 503:
         response.headers["retry-after"] = str(RETRY_S)

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from sqlalchemy import Executable, func, select, text, tuple_
 
-from edge.history.coverage import Account
+from edge.history.coverage import CoveredTotals
 from edge.history.period import Period
 from edge.history.vessel import History
 from edge.records.channels import ACTIVITIES
@@ -33,7 +33,7 @@ class Glance:
     open_alerts: list[Alert]
 
     @property
-    def today(self) -> Account:
+    def today(self) -> CoveredTotals:
         return self.history.whole
 
     @property

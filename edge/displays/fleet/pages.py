@@ -12,7 +12,7 @@ from edge.history.period import Span, local_date, parse_period, period_text, tim
 from edge.history.vessel import History
 from edge.records.times import iso_time
 from edge.shore.presence import Contact, Outage
-from edge.web.page import Badge, Block, Fact, Link, Notice, Section, Table, has_charts, render
+from edge.web.page import Badge, Block, Fact, Hyperlink, Notice, Section, Table, has_charts, render
 
 MAX_TRIPS, MAX_EVENTS = 100, 10
 REFRESH_S = 10
@@ -25,7 +25,7 @@ _STATES: dict[str, tuple[str, Tone]] = {
 _OUTAGES = {"link": "Link down", "power": "Power lost", "stopped": "Switched off"}
 
 
-def message_page(title: str, message: str, root: str, links: list[Link], refresh_s: int = 0) -> str:
+def message_page(title: str, message: str, root: str, links: list[Hyperlink], refresh_s: int = 0) -> str:
     return _page(title, "", [Section("", [Notice(message), *links])], root, refresh_s)
 
 
@@ -40,7 +40,7 @@ def fleet_page(glances: list[Glance], now_s: int) -> str:
         return _page("Fleet", "", [Section("No vessel has reported yet", steps)], "./", REFRESH_S)
     rows = [
         [
-            Link(glance.contact.vessel, vessel_path(glance.contact.vessel)),
+            Hyperlink(glance.contact.vessel, vessel_path(glance.contact.vessel)),
             Badge(*_state(glance.state)),
             *sections.fuel_cells(glance.today),
             number(glance.today.row["co2_kg"], 0),
@@ -84,7 +84,7 @@ def vessel_page(history: History, contact: Contact, outages: list[Outage]) -> st
     state = f"{_state(contact.presence(history.now_s))[0]}, last contact {_last_contact(contact, history.now_s)}"
     latest = local_date(latest_s(source, history.now_s), zone)
     shortcuts = [
-        Link(name, "?" + urlencode({"from": latest - timedelta(days=days - 1), "to": latest}))
+        Hyperlink(name, "?" + urlencode({"from": latest - timedelta(days=days - 1), "to": latest}))
         for name, days in (("Day", 1), ("Week", 7), ("30 days", 30), ("Year", 365))
     ]
     dates = local_date(period.start_s, zone), local_date(period.end_s - 1, zone)
@@ -131,7 +131,7 @@ def _fleet_facts(glances: list[Glance]) -> Section:
 def _problems(glances: list[Glance], now_s: int) -> Section:
     rows: list[list[object]] = []
     for glance in glances:
-        vessel, status = Link(glance.contact.vessel, vessel_path(glance.contact.vessel)), glance.contact.status
+        vessel, status = Hyperlink(glance.contact.vessel, vessel_path(glance.contact.vessel)), glance.contact.status
         for alert in glance.open_alerts[-MAX_EVENTS:]:
             rows.append([vessel, f"{duration(now_s - alert.start_s)} ago", alert_title(alert), alert.message])
         if status and glance.state == "meter failed":
@@ -153,7 +153,7 @@ def _downloads(history: History) -> Section:
     start_s, end_s = history.period
     base = f"../api/v1/{vessel_path(history.source.vessel_id)}"
     offered = [name for name in DOWNLOADS if end_s - start_s <= MAX_SPAN_S.get(name, end_s)]
-    blocks: list[Block] = [Link(f"{name}.csv", f"{base}/{name}.csv{_query(history.period)}") for name in offered]
+    blocks: list[Block] = [Hyperlink(f"{name}.csv", f"{base}/{name}.csv{_query(history.period)}") for name in offered]
     if left_out := [f"{name}.csv" for name in DOWNLOADS if name not in offered]:
         blocks.append(f"For {' and '.join(left_out)}, open a trip or a shorter period, or use edge export.")
     return Section("Downloads", blocks)

@@ -7,7 +7,7 @@ from edge.displays.report.jobs import Job
 from edge.displays.report.soundings import Soundings, Stock
 from edge.displays.sections import CO2_HEADER, FUEL_HEADER, fuel_cells, hours, percent
 from edge.formats.wording import UNKNOWN, number
-from edge.history.coverage import Account, added
+from edge.history.coverage import CoveredTotals, added
 from edge.history.period import time_text
 from edge.history.vessel import History
 from edge.records.times import iso_time
@@ -18,8 +18,8 @@ _JOB_FIGURES = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "cover
 
 
 class JobAccounts(NamedTuple):
-    jobs: list[tuple[Job, Account]]
-    unassigned: Account
+    jobs: list[tuple[Job, CoveredTotals]]
+    unassigned: CoveredTotals
 
 
 def job_accounts(history: History, jobs: list[Job]) -> JobAccounts:
@@ -29,15 +29,17 @@ def job_accounts(history: History, jobs: list[Job]) -> JobAccounts:
     cuts_s = [min(max(time_s, start_s), end_s) for job in jobs for time_s in (job.start_s, job.end_s)]
     spans = list(pairwise([start_s, *cuts_s, end_s]))  # a gap, a job, a gap...
     totals = history.source.totals(spans)
-    accounts = [Account(history.ledger, [span], own) for span, own in zip(spans[1::2], totals[1::2], strict=True)]
-    return JobAccounts(list(zip(jobs, accounts, strict=True)), Account(history.ledger, spans[::2], added(totals[::2])))
+    accounts = [CoveredTotals(history.basis, [span], own) for span, own in zip(spans[1::2], totals[1::2], strict=True)]
+    return JobAccounts(
+        list(zip(jobs, accounts, strict=True)), CoveredTotals(history.basis, spans[::2], added(totals[::2]))
+    )
 
 
 def jobs_section(history: History, accounts: JobAccounts, others: str) -> Section:
-    def cells(account: Account) -> list[str]:
+    def cells(account: CoveredTotals) -> list[str]:
         return [hours(account.seconds_in()), *fuel_cells(account), number(account.row["co2_kg"], 0)]
 
-    zone, rows, by_customer = history.source.zone, [], dict[str, list[Account]]()
+    zone, rows, by_customer = history.source.zone, [], dict[str, list[CoveredTotals]]()
     for job, account in accounts.jobs:
         start_s, end_s = account.spans[0]
         reference = job.reference + (" (part)" if _is_part(job, account) else "")
@@ -61,7 +63,7 @@ def jobs_section(history: History, accounts: JobAccounts, others: str) -> Sectio
 def job_rows(history: History, accounts: JobAccounts) -> list[dict[str, Any]]:
     """The rows add up to the period."""
 
-    def figures(account: Account) -> dict[str, Any]:
+    def figures(account: CoveredTotals) -> dict[str, Any]:
         row = {"hours": round(account.seconds_in() / 3600, 4)} | {name: account.row[name] for name in _JOB_FIGURES}
         return row | {"provisional": "yes" if history.provisional else "no"}
 
@@ -77,7 +79,7 @@ def job_rows(history: History, accounts: JobAccounts) -> list[dict[str, Any]]:
 
 
 def soundings_section(history: History, soundings: Soundings) -> Section:
-    def cells(stock: Stock, account: Account) -> list[str]:
+    def cells(stock: Stock, account: CoveredTotals) -> list[str]:
         metered = account.row["fuel_kg" if soundings.unit == "kg" else "fuel_l"]
         difference = None if metered is None else stock.used - metered
         share = f"{100 * (stock.used - metered) / metered:+z.1f}%" if metered else UNKNOWN
@@ -88,7 +90,7 @@ def soundings_section(history: History, soundings: Soundings) -> Section:
     zone, stocks = history.source.zone, soundings.stocks
     spans = [(stock.start_s, stock.end_s) for stock in stocks]
     totals = history.source.totals(spans)
-    accounts = [Account(history.ledger, [span], own) for span, own in zip(spans, totals, strict=True)]
+    accounts = [CoveredTotals(history.basis, [span], own) for span, own in zip(spans, totals, strict=True)]
     whole = Stock(spans[0][0], spans[-1][1], stocks[0].opening, sum(s.received for s in stocks), stocks[-1].closing)
     whole_account = _joined(history, accounts)
     metered = "Metered and estimated" if whole_account.row["estimated_kg"] else "Metered"
@@ -109,10 +111,10 @@ def soundings_section(history: History, soundings: Soundings) -> Section:
     return Section(f"Tanks against meters, in {'kg' if soundings.unit == 'kg' else 'litres'}", blocks)
 
 
-def _is_part(job: Job, account: Account) -> bool:
+def _is_part(job: Job, account: CoveredTotals) -> bool:
     return account.spans[0] != (job.start_s, job.end_s)
 
 
-def _joined(history: History, accounts: list[Account]) -> Account:
+def _joined(history: History, accounts: list[CoveredTotals]) -> CoveredTotals:
     spans = [span for account in accounts for span in account.spans]
-    return Account(history.ledger, spans, added(account.totals for account in accounts))
+    return CoveredTotals(history.basis, spans, added(account.totals for account in accounts))

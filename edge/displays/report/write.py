@@ -15,8 +15,9 @@ from edge.files import staged_folder
 from edge.formats.totals_csv import write_csv
 from edge.formats.wording import number
 from edge.history.period import Period, checked_period, parse_span, period_text, time_text
-from edge.history.sources import END_OF_TIME_S, Source
+from edge.history.sources import Source
 from edge.history.vessel import History
+from edge.records.times import END_OF_TIME_S
 from edge.records.types import Minute
 from edge.web.page import Section, Table, write_page
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from drivers.modbus.master import DEFAULT_TIMEOUT_S, AnotherMaster, FrameKind, Master, Reply
 from drivers.modbus.polling import Poller, Step
-from drivers.ports.connection import Connection
+from drivers.ports.port import Port
 from edge.gateway.ports.reader import GATHER_S, REOPEN_S, PortReader
 from edge.records import events
 
@@ -17,10 +17,10 @@ class BusReader(PortReader):
     # The sweep, and each address's meter. A reload replaces it whole, with no pause in polling.
     plan: tuple[list[Step], dict[int, str]] = ([], {})
 
-    def _read(self, connection: Connection) -> None:
+    def _read(self, port: Port) -> None:
         settings = self.settings
         timeout_s = settings.timeout_s or DEFAULT_TIMEOUT_S
-        master = Master(connection, settings.modbus_framing, timeout_s, settings.pause_s or 0.0, self._record)
+        master = Master(port, settings.modbus_framing, timeout_s, settings.pause_s or 0.0, self._record)
         is_shared = False
         while self._goes_on():
             if master.framing == "rtu":

@@ -3,7 +3,7 @@
 import time
 
 from drivers.nmea0183.framer import LineFramer
-from drivers.ports.connection import Connection
+from drivers.ports.port import Port
 from edge.gateway.ports.reader import GATHER_S, REOPEN_S, PortReader
 from edge.records import events
 
@@ -14,14 +14,14 @@ _BROKEN_LINE_S = 2.0  # no talker pauses this long inside a sentence
 
 
 class NmeaReader(PortReader):
-    def _read(self, connection: Connection) -> None:
+    def _read(self, port: Port) -> None:
         framer = LineFramer()
         byte_s = line_s = time.monotonic()
         if self._state[0] not in ("silent", "noise"):
             self._state = ("opening", "")
         try:
             while self._goes_on() and self.alive_s - line_s < REOPEN_S:
-                if data := self._batch(connection):
+                if data := self._batch(port):
                     byte_s = time.monotonic()
                     lines, junk = framer.feed(data)
                     self._put_junk(junk)
@@ -40,9 +40,9 @@ class NmeaReader(PortReader):
         finally:
             self._put_junk(framer.cut())
 
-    def _batch(self, connection: Connection) -> bytes:
-        data = connection.read(0.5)
+    def _batch(self, port: Port) -> bytes:
+        data = port.read(0.5)
         # A stream gives all that it has in one read, and UDP one datagram.
-        while connection.is_udp and data and len(data) < _BACKLOG_BYTES and (more := connection.read(0)):
+        while port.is_udp and data and len(data) < _BACKLOG_BYTES and (more := port.read(0)):
             data += more
         return data

@@ -5,8 +5,8 @@ import threading
 import time
 from abc import ABC, abstractmethod
 
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import PortError
+from drivers.ports.port import Port
 from edge.config.ports import PortSettings
 from edge.gateway.inbox import Inbox
 from edge.records import events
@@ -43,9 +43,9 @@ class PortReader(threading.Thread, ABC):
         is_down = False
         while self._goes_on():
             try:
-                with Connection(self.settings.endpoint) as connection:
+                with Port(self.settings.endpoint) as port:
                     is_down = False
-                    self._read(connection)
+                    self._read(port)
             except PortError as error:
                 if not is_down:
                     self._inbox.put(self.name, events.LOST, error.fault)
@@ -61,7 +61,7 @@ class PortReader(threading.Thread, ABC):
         return PortStatus(*self._state, rate_hz, None if self._data_s is None else round(now_s - self._data_s, 1))
 
     @abstractmethod
-    def _read(self, connection: Connection) -> None:
+    def _read(self, port: Port) -> None:
         """Return on being stopped, or to have the port opened again."""
 
     def _goes_on(self) -> bool:

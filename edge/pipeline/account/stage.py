@@ -1,6 +1,7 @@
 """The fuel account stage: a ledger for each engine, and its intervals as records."""
 
 from functools import lru_cache
+from math import isnan
 from operator import itemgetter
 
 import numpy as np
@@ -10,7 +11,7 @@ from drivers.flowmeters.density import density_at_15c
 from edge.config.load import Config, fingerprint
 from edge.config.plant import Consumer
 from edge.pipeline.account.ledger import Ledger, LedgerState
-from edge.pipeline.account.totalisers import Meters, Second, Span
+from edge.pipeline.account.totalisers import FuelInterval, Limits, Second
 from edge.pipeline.decode.meters import FROZEN, OK
 from edge.pipeline.rows import Rows
 from edge.records.channels import ACTIVITIES, Quality
@@ -49,7 +50,7 @@ class Account:
         for name, saved in list(state.ledgers.items()):
             # After a change of meters, maps or units the old readings are nothing to count from.
             if saved.meters_id != meters_ids.get(name):
-                ledger = Ledger(saved, Meters([], []))
+                ledger = Ledger(saved, Limits([], []))
                 ledger.finish()
                 self._leftovers += self._records(name, ledger)
                 if name not in meters_ids:
@@ -62,8 +63,8 @@ class Account:
             is_rated = all(rated_kw) and consumer.role == "propulsion" and len(rated_kw) >= len(consumer.engines)
             times_peak = _AUXILIARY_RANGE if consumer.role == "auxiliary" else _MAIN_RANGE
             rated_kg_h = _MAX_KG_PER_KWH * sum(rated_kw) * is_rated
-            meters = Meters(list(consumer.signs.values()), max_flows_kg_h, rated_kg_h, times_peak)
-            self._ledgers[name] = Ledger(saved, meters)
+            limits = Limits(list(consumer.signs.values()), max_flows_kg_h, rated_kg_h, times_peak)
+            self._ledgers[name] = Ledger(saved, limits)
 
     def process(self, rows: Rows) -> list[Fuel]:
         """Also adds `<engine>/disputed` to `work`: 1 or 0 where an interval ends, as its two counts differ or agree."""
@@ -92,7 +93,7 @@ class Account:
     def doubt_the_gap(self) -> None:
         """The gateway has booted with no trusted clock: it may have been off for far longer than it seems."""
         for ledger in self._ledgers.values():
-            ledger.state.step.is_untimed = True
+            ledger.state.cycle.is_untimed = True
 
     def density_15c_kg_m3(self, name: str) -> float:
         return self._density_or_stated(name, self._ledgers[name].state.density_15c_kg_m3)
@@ -125,7 +126,7 @@ class Account:
             rows.time_s.tolist(),
             net_kg_h.tolist(),
             estimate_kg_h.tolist(),
-            [ACTIVITIES[int(code)] if code == code else "" for code in rows.values["activity"].tolist()],
+            ["" if isnan(code) else ACTIVITIES[int(code)] for code in rows.values["activity"].tolist()],
             (rows.quality[channel] == Quality.HELD.value).tolist(),
             (health > FROZEN).tolist(),
             ((health > OK) & (health <= FROZEN)).tolist(),
@@ -136,23 +137,23 @@ class Account:
         )
 
     def _records(self, name: str, ledger: Ledger) -> list[Fuel]:
-        records = [self._record(name, span) for span in ledger.settled]
+        records = [self._record(name, interval) for interval in ledger.settled]
         ledger.settled.clear()
         return records
 
-    def _record(self, name: str, span: Span) -> Fuel:
-        totals_kg = zip(self._state.meters[name], span.totals_kg or (), strict=False)
+    def _record(self, name: str, interval: FuelInterval) -> Fuel:
+        totals_kg = zip(self._state.meters[name], interval.totals_kg or (), strict=False)
         return Fuel(
             name,
-            span.start_s,
-            span.end_s,
-            span.kind,
-            round(span.fuel_kg, 4),
-            round(1000 * span.fuel_kg / self._density_or_stated(name, span.density_15c_kg_m3), 4),
-            round(span.fuel_kg * self._config.vessel.co2_factor, 4),
-            tuple(span.notes),
+            interval.start_s,
+            interval.end_s,
+            interval.kind,
+            round(interval.fuel_kg, 4),
+            round(1000 * interval.fuel_kg / self._density_or_stated(name, interval.density_15c_kg_m3), 4),
+            round(interval.fuel_kg * self._config.vessel.co2_factor, 4),
+            tuple(interval.notes),
             {meter: round(total_kg, 3) for meter, total_kg in totals_kg},
-            span.activity,
+            interval.activity,
             self._engines_id,
         )
 

@@ -1,9 +1,9 @@
-"""A step of the account, from one trusted reading of an engine's totalisers to the next, and whether to believe it."""
+"""Whether to believe what an engine's totalisers gained between two readings."""
 
-from math import inf, nan
+from math import inf, isnan, nan
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from edge.records.types import FuelKind
 
@@ -28,10 +28,10 @@ class Second(NamedTuple):
     density_15c_kg_m3: float
     flows_kg_h: list[float]
     totals_kg: list[float]
-    steps_kg: list[float]  # each totaliser's resolution
+    resolutions_kg: list[float]  # each totaliser's resolution
 
 
-class Span(Struct, array_like=True):
+class FuelInterval(Struct, array_like=True):
     kind: FuelKind
     start_s: int
     end_s: int
@@ -49,20 +49,22 @@ class Span(Struct, array_like=True):
         return self.end_s - self.start_s
 
 
-class Dial(Struct, array_like=True):
-    """One meter during a step."""
+class MeterInCycle(Struct, array_like=True):
+    """One meter during a cycle."""
 
-    start_kg: float  # its totaliser at the step's start
+    start_kg: float  # its totaliser at the cycle's start
     start_kg_h: float
     flowed_kg: float = 0.0
     flow_s: int = 0
     stood_still: bool = False
 
 
-class Step(Struct):
+class Cycle(Struct):
     start_s: int = 0
-    dials: list[Dial] | None = None  # None: no trusted reading to count from
-    pieces: list[Span] = []  # what would be booked without the totalisers
+    # None: there is no trusted reading to count from.
+    meters: list[MeterInCycle] | None = field(default=None, name="dials")
+    # What would be booked without the totalisers.
+    fallback: list[FuelInterval] = field(default_factory=list, name="pieces")
     seen_s: int = 0
     flow_s: int = 0
     held_s: int = 0
@@ -71,7 +73,7 @@ class Step(Struct):
     is_untimed: bool = False  # it holds a boot with no trusted clock, so it may be far longer than it looks
 
 
-class Meters(NamedTuple):
+class Limits(NamedTuple):
     """An engine's meters, and the most that it can burn: by its rating, or as a multiple of the most seen so far."""
 
     signs: list[int]
@@ -83,105 +85,105 @@ class Meters(NamedTuple):
         return self.rated_kg_h or (self.times_peak * peak_kg_h if peak_kg_h > TRICKLE_KG_H else inf)
 
 
-def have_moved(dials: list[Dial], second: Second) -> bool:
-    """Take in a second. Says whether each totaliser has either moved in this step, or had too little flow to move."""
+def have_moved(meters: list[MeterInCycle], second: Second) -> bool:
+    """Take in a second. Says whether each totaliser has either moved in this cycle, or had too little flow to move."""
     all_moved = True
-    for dial, flow_kg_h, total_kg, step_kg in zip(
-        dials, second.flows_kg_h, second.totals_kg, second.steps_kg, strict=True
+    for meter, flow_kg_h, total_kg, resolution_kg in zip(
+        meters, second.flows_kg_h, second.totals_kg, second.resolutions_kg, strict=True
     ):
-        dial.flow_s += flow_kg_h == flow_kg_h
+        meter.flow_s += not isnan(flow_kg_h)
         if abs(flow_kg_h) > TRICKLE_KG_H:
-            dial.flowed_kg += flow_kg_h / 3600
-            if total_kg == dial.start_kg:
-                # A coarse totaliser is waited for too, so that a step never starts on one that has stuck.
-                dial.stood_still = dial.stood_still or abs(dial.flowed_kg) > 2 * step_kg
+            meter.flowed_kg += flow_kg_h / 3600
+            if total_kg == meter.start_kg:
+                # A coarse totaliser is waited for too, so that a cycle never starts on one that has stuck.
+                meter.stood_still = meter.stood_still or abs(meter.flowed_kg) > 2 * resolution_kg
                 all_moved = False
     return all_moved
 
 
-class Reading(NamedTuple):
-    """The totalisers' word on a step, which `second` ends."""
+class TotaliserGains(NamedTuple):
+    """What each totaliser gained in a cycle that `second` ends, and the burn that this adds up to."""
 
-    step: Step
-    dials: list[Dial]
+    cycle: Cycle
+    meters: list[MeterInCycle]
     second: Second
     gains_kg: list[float]
     net_kg: float
 
 
-def fault_in(reading: Reading, length_s: int, meters: Meters, peak_kg_h: float, has_return_flow: bool) -> str:
-    """Why the totalisers cannot be believed over a step of this length, or "" if they can."""
-    step, gap_s = reading.step, length_s - reading.step.flow_s
-    if _has_jumped(reading, length_s, meters):
+def fault_in(gains: TotaliserGains, length_s: int, limits: Limits, peak_kg_h: float, has_return_flow: bool) -> str:
+    """Why the totalisers cannot be believed over a cycle of this length, or "" if they can."""
+    cycle, gap_s = gains.cycle, length_s - gains.cycle.flow_s
+    if _has_jumped(gains, length_s, limits):
         return "reset"
-    if _falls_short(reading, length_s):
+    if _falls_short(gains, length_s):
         return "stalled"
     if length_s > BRIEF_S:
-        slack_kg = 2 * sum(reading.second.steps_kg) + 0.2
-        most_kg = meters.max_burn_kg_h(max(peak_kg_h, reading.second.net_kg_h)) * length_s / 3600
-        if not -0.01 * max(reading.gains_kg) - slack_kg <= reading.net_kg <= most_kg + slack_kg:
+        slack_kg = 2 * sum(gains.second.resolutions_kg) + 0.2
+        most_kg = limits.max_burn_kg_h(max(peak_kg_h, gains.second.net_kg_h)) * length_s / 3600
+        if not -0.01 * max(gains.gains_kg) - slack_kg <= gains.net_kg <= most_kg + slack_kg:
             return "reset"
-        if gap_s > BRIEF_S and _lost_power(reading, length_s, slack_kg, meters.signs if has_return_flow else []):
+        if gap_s > BRIEF_S and _lost_power(gains, length_s, slack_kg, limits.signs if has_return_flow else []):
             return "stalled"
-    return "alarm" if is_mostly_alarm(step, length_s) else ""
+    return "alarm" if is_mostly_alarm(cycle, length_s) else ""
 
 
-def is_mostly_alarm(step: Step, length_s: int) -> bool:
+def is_mostly_alarm(cycle: Cycle, length_s: int) -> bool:
     """Meters that boot with the gateway start in alarm, and that must not cost the whole night's recovery."""
-    return step.alarm_s > 0 and 10 * step.alarm_s > length_s - step.flow_s
+    return cycle.alarm_s > 0 and 10 * cycle.alarm_s > length_s - cycle.flow_s
 
 
-def _has_jumped(reading: Reading, length_s: int, meters: Meters) -> bool:
+def _has_jumped(gains: TotaliserGains, length_s: int, limits: Limits) -> bool:
     """Overflow, reset and replacement show as a change that no flow could make."""
-    for dial, gain_kg, step_kg, max_kg_h in zip(
-        reading.dials, reading.gains_kg, reading.second.steps_kg, meters.max_flows_kg_h, strict=True
+    for meter, gain_kg, resolution_kg, max_kg_h in zip(
+        gains.meters, gains.gains_kg, gains.second.resolutions_kg, limits.max_flows_kg_h, strict=True
     ):
         # A reading may be a few seconds old, and fuel can drain backwards through a stopped meter.
-        least_kg = 4 * min(dial.flowed_kg, 0) - 2 * step_kg - (0.05 if length_s <= BRIEF_S else 0.5)
+        least_kg = 4 * min(meter.flowed_kg, 0) - 2 * resolution_kg - (0.05 if length_s <= BRIEF_S else 0.5)
         most_kg = max_kg_h * (length_s + 2) / 3600
-        if dial.flow_s == length_s:
-            most_kg = min(most_kg, 4 * abs(dial.flowed_kg) + _AHEAD_KG_H * (length_s + 2) / 3600)
-        if not least_kg <= gain_kg <= most_kg + step_kg:
+        if meter.flow_s == length_s:
+            most_kg = min(most_kg, 4 * abs(meter.flowed_kg) + _AHEAD_KG_H * (length_s + 2) / 3600)
+        if not least_kg <= gain_kg <= most_kg + resolution_kg:
             return True
     return False
 
 
-def _falls_short(reading: Reading, length_s: int) -> bool:
+def _falls_short(gains: TotaliserGains, length_s: int) -> bool:
     """A totaliser stood still while fuel flowed, or did not count the few seconds in which its meter was away."""
-    step, second = reading.step, reading.second
-    was_briefly_away = (step.held_s or step.flow_s < length_s) and length_s - step.flow_s <= BRIEF_S
-    for dial, gain_kg, step_kg, now_kg_h in zip(
-        reading.dials, reading.gains_kg, second.steps_kg, second.flows_kg_h, strict=True
+    cycle, second = gains.cycle, gains.second
+    was_briefly_away = (cycle.held_s or cycle.flow_s < length_s) and length_s - cycle.flow_s <= BRIEF_S
+    for meter, gain_kg, resolution_kg, now_kg_h in zip(
+        gains.meters, gains.gains_kg, second.resolutions_kg, second.flows_kg_h, strict=True
     ):
         # One slow reading at the end of a night is no reason to doubt the night.
         if (
-            dial.stood_still
-            and (dial.flow_s > BRIEF_S or length_s < 60)
-            and gain_kg < 0.6 * dial.flowed_kg - 2 * step_kg
+            meter.stood_still
+            and (meter.flow_s > BRIEF_S or length_s < 60)
+            and gain_kg < 0.6 * meter.flowed_kg - 2 * resolution_kg
         ):
             return True
-        if was_briefly_away and dial.start_kg_h > TRICKLE_KG_H and now_kg_h > TRICKLE_KG_H:
-            kg_per_s = min(dial.start_kg_h, now_kg_h) / 3600
-            flowed_kg = min(dial.flowed_kg + kg_per_s * (length_s - dial.flow_s), kg_per_s * length_s)
-            if gain_kg < 0.9 * flowed_kg - 2 * kg_per_s - 2 * step_kg:
+        if was_briefly_away and meter.start_kg_h > TRICKLE_KG_H and now_kg_h > TRICKLE_KG_H:
+            kg_per_s = min(meter.start_kg_h, now_kg_h) / 3600
+            flowed_kg = min(meter.flowed_kg + kg_per_s * (length_s - meter.flow_s), kg_per_s * length_s)
+            if gain_kg < 0.9 * flowed_kg - 2 * kg_per_s - 2 * resolution_kg:
                 return True
     return False
 
 
-def _lost_power(reading: Reading, length_s: int, slack_kg: float, signs: list[int]) -> bool:
+def _lost_power(gains: TotaliserGains, length_s: int, slack_kg: float, signs: list[int]) -> bool:
     """A meter that loses power in a gap stops counting, and says nothing of it when it comes back."""
-    step, second = reading.step, reading.second
+    cycle, second = gains.cycle, gains.second
     # Fuel flowed through it at both ends of a gap that was short, or in which the gateway stayed on.
-    if 2 * step.seen_s > length_s or length_s < 3600:
-        for dial, gain_kg, now_kg_h in zip(reading.dials, reading.gains_kg, second.flows_kg_h, strict=True):
-            if dial.start_kg_h > TRICKLE_KG_H and now_kg_h > TRICKLE_KG_H:
-                least_kg = min(dial.start_kg_h, now_kg_h) / 3600 * min(0.3 * length_s, 20)
-                if gain_kg + sum(second.steps_kg) < least_kg:
+    if 2 * cycle.seen_s > length_s or length_s < 3600:
+        for meter, gain_kg, now_kg_h in zip(gains.meters, gains.gains_kg, second.flows_kg_h, strict=True):
+            if meter.start_kg_h > TRICKLE_KG_H and now_kg_h > TRICKLE_KG_H:
+                least_kg = min(meter.start_kg_h, now_kg_h) / 3600 * min(0.3 * length_s, 20)
+                if gain_kg + sum(second.resolutions_kg) < least_kg:
                     return True
-    for sign, gain_kg in zip(signs, reading.gains_kg, strict=False):
-        if sign < 0 and gain_kg + slack_kg < 0.02 * max(reading.gains_kg):
+    for sign, gain_kg in zip(signs, gains.gains_kg, strict=False):
+        if sign < 0 and gain_kg + slack_kg < 0.02 * max(gains.gains_kg):
             return True
-    if sum(piece.length_s for piece in step.pieces if piece.kind != "missing") > 0.95 * length_s:
-        modelled_kg = sum(piece.fuel_kg for piece in step.pieces)
-        return modelled_kg > slack_kg and not modelled_kg / 2 - slack_kg <= reading.net_kg <= 2 * modelled_kg + slack_kg
+    if sum(interval.length_s for interval in cycle.fallback if interval.kind != "missing") > 0.95 * length_s:
+        modelled_kg = sum(interval.fuel_kg for interval in cycle.fallback)
+        return modelled_kg > slack_kg and not modelled_kg / 2 - slack_kg <= gains.net_kg <= 2 * modelled_kg + slack_kg
     return False

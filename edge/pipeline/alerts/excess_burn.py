@@ -42,7 +42,7 @@ def excess_burn(state: ExcessState, rows: Rows, engine: str, shafts: tuple[str, 
     """For each row 1 or 0, or NaN while the scale is being learnt or a side is unknown."""
     burn_kg_h, expected_kg_h = rows.value(f"{engine}_fuel_kg_h"), rows.value(f"{engine}/expected_kg_h")
     is_stopped = rows.work[f"{engine}/shaft_rpm"] < STOPPED_RPM
-    is_usable = (burn_kg_h == burn_kg_h) & (expected_kg_h > 0) & ~is_stopped
+    is_usable = ~np.isnan(burn_kg_h) & (expected_kg_h > 0) & ~is_stopped
     for name in rows.quality.keys() & {"expected_fuel_kg_h", *(f"{shaft}_rpm" for shaft in shafts)}:
         is_usable &= rows.quality[name] < Quality.FROZEN.value
     verdicts, at = np.where(is_stopped, 0, nan), np.flatnonzero(is_usable)

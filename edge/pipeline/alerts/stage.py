@@ -1,7 +1,7 @@
 """Alerts: few, each with a start and an end."""
 
 from collections.abc import Iterator
-from math import nan
+from math import isnan, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +84,7 @@ class Alerts:
         for time_s, is_so in zip(times_s, holds, strict=True):
             if is_so == (watch.alert is not None):
                 watch.count = 0
-            elif is_so == is_so:
+            elif not isnan(is_so):
                 watch.count += 1
                 if watch.alert is None and watch.count >= rule.raise_after:
                     watch.count, watch.alert = 0, Alert(rule.kind, rule.subject, time_s, rule.message)

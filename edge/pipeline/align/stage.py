@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality, channel
 from edge.records.types import Floats, Times
+from filters.fill import last_known_places
 
 # Rows go on this long after the last event: enough for every value to go stale and for the filters to empty.
 TAIL_S = 14
@@ -74,12 +75,10 @@ class Aligner:
         heard = np.zeros(len(time_s), bool)
         heard[np.searchsorted(time_s, _take(collected.heard_s, 1, before_s))] = True
         second, slot, value = np.array(_take(collected.readings, 3, before_s), float).reshape(-1, 3).T
-        slots = slot.astype(np.intp)
-        cells = slots * len(time_s) + np.searchsorted(time_s, second)
-        shape = len(self._names), len(time_s)
+        slots, row_numbers = slot.astype(np.intp), np.asarray(np.searchsorted(time_s, second))
 
-        held = self._held(time_s, cells, value, shape)
-        mean = self._means(slots, cells, value, shape)
+        held = self._held(time_s, slots, row_numbers, value)
+        mean = self._means(slots, slots * len(time_s) + row_numbers, value, held.shape)
         is_fresh = ~np.isnan(mean)
         table = np.where(is_fresh, mean, held)
         quality = np.where(is_fresh, np.uint8(Quality.GOOD), np.uint8(Quality.HELD))
@@ -112,21 +111,23 @@ class Aligner:
             state.alive_s, state.next_s = starts[-1], times[-1] + 1
         return np.array(times, np.int64)
 
-    def _held(self, time_s: Times, cells: Times, value: Floats, shape: tuple[int, int]) -> Floats:
-        state, (slots, rows) = self.state, shape
-        # Column 0 is what came before this block.
-        last, last_s = np.full((slots, rows + 1), nan), np.zeros((slots, rows + 1), np.int64)
-        last[: len(state.last_value), 0], last_s[: len(state.last_s), 0] = state.last_value, state.last_s
-        at = cells + cells // rows + 1
-        last.flat[at], last_s.flat[at] = value, time_s[cells % rows]
-        source = np.zeros((slots, rows + 1), np.intp)
-        source.flat[at], source[:, 0] = at, np.arange(slots) * (rows + 1)
-        source = np.maximum.accumulate(source, axis=1)[:, 1:]
-        last, last_s = last.take(source), last_s.take(source)
+    def _held(self, time_s: Times, slots: Times, row_numbers: Times, value: Floats) -> Floats:
+        """For each column and row, the last reading up to then, while it is fresh. A void reading counts as one."""
+        state, shape = self.state, (len(self._names), 1 + len(time_s))
+        last, last_s, has_reading = np.full(shape, nan), np.zeros(shape, np.int64), np.zeros(shape, bool)
+        # An extra first place holds the last reading from before this block.
+        last[: len(state.last_value), 0] = state.last_value
+        last_s[: len(state.last_s), 0] = state.last_s
+        cells = slots * shape[1] + 1 + row_numbers
+        last.put(cells, value)
+        last_s.put(cells, time_s[row_numbers])
+        has_reading.put(cells, True)
+        places = last_known_places(has_reading)[:, 1:]
+        last, last_s = last.take(places), last_s.take(places)
         state.last_value, state.last_s = last[:, -1].copy(), last_s[:, -1].copy()
         return np.where(time_s - last_s <= self._max_age_s, last, nan)
 
-    def _means(self, slots: Times, cells: Times, value: Floats, shape: tuple[int, int]) -> Floats:
+    def _means(self, slots: Times, cells: Times, value: Floats, shape: tuple[int, ...]) -> Floats:
         size = shape[0] * shape[1]
         usable = ~(np.isnan(value) | self._is_momentary[slots])
         slots, cells, value = slots[usable], cells[usable], value[usable]

@@ -1,6 +1,6 @@
 """Modbus replies to each meter's readings and each engine's net flow."""
 
-from math import isfinite, nan
+from math import isfinite, isnan, nan
 
 from msgspec import Struct
 
@@ -98,7 +98,7 @@ class Metering:
         if has_total and meter.is_paired(state.total_ms, sent_ms, time_ms):
             for name, total_slot, step_slot in meter.totals:
                 each = state.meters[name]
-                if not each.alarms and each.total_step_kg == each.total_step_kg:
+                if not each.alarms and not isnan(each.total_step_kg):
                     out.readings += (second, total_slot, each.total_kg, second, step_slot, each.total_step_kg)
 
 

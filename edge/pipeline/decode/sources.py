@@ -1,10 +1,10 @@
 """NMEA lines to readings: one source leads each channel, and another takes over when it fails."""
 
-from math import inf, nan
+from math import inf, isnan, nan
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from drivers.nmea0183.decode import CUT, GOOD, NOT_NMEA, OTHER, Habit, Sentence, decode_line
+from drivers.nmea0183.decode import CUT, GOOD, NOT_NMEA, OTHER, ChecksumHistory, Sentence, decode_line
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
 from edge.records.channels import Quality, channel
@@ -12,10 +12,10 @@ from edge.records.channels import Quality, channel
 OUT_OF_RANGE = "value out of range"
 # A multiplexer that echoes a line does so at once.
 _ECHO_MS = 20
-_MAX_HABITS = 500
+_MAX_ADDRESSES = 500
 
 
-class Lead(Struct):
+class ChannelSource(Struct):
     """A channel, and the source that it follows."""
 
     slot: int
@@ -34,8 +34,8 @@ class Lead(Struct):
 
 
 class SensorState(Struct):
-    leads: dict[str, Lead] = {}
-    habits: dict[str, dict[str, Habit]] = {}  # by port and address
+    sources: dict[str, ChannelSource] = field(default_factory=dict, name="leads")  # by channel
+    checksums: dict[str, dict[str, ChecksumHistory]] = field(default_factory=dict, name="habits")  # by port, address
 
 
 class Sensors:
@@ -56,46 +56,54 @@ class Sensors:
             if outcome is GOOD:
                 is_heard = True
                 try:
-                    habit = state.habits[port][sentence.address]
+                    history = state.checksums[port][sentence.address]
                 except KeyError:
-                    habit = _new_habit(state, port, sentence.address)
-                if not habit.accepts(sentence):
+                    history = _new_history(state, port, sentence.address)
+                if not history.accepts(sentence):
                     outcome = CUT
-                elif not self._take_readings(state.leads, out, time_ms, port, sentence):
+                elif not self._take_readings(state.sources, out, time_ms, port, sentence):
                     outcome = OUT_OF_RANGE
             elif outcome is not NOT_NMEA:
                 is_heard = is_heard or outcome is OTHER
             counts[outcome] = counts.get(outcome, 0) + 1
         return is_heard
 
-    def _take_readings(self, leads: dict[str, Lead], out: Collected, time_ms: int, port: str, said: Sentence) -> bool:
+    def _take_readings(
+        self, sources: dict[str, ChannelSource], out: Collected, time_ms: int, port: str, said: Sentence
+    ) -> bool:
+        """Returns whether every reading was inside its channel's range."""
         second, in_range = time_ms // 1000, True
         for name, value in said.readings:
-            lead = leads.get(name)
-            if lead is None and (value != value or (lead := self._new_lead(leads, out, name)) is None):
-                continue
-            if not lead.low <= value <= lead.high:
-                in_range, value = in_range and value != value, nan
-            elif lead.is_angle:
+            is_void = isnan(value)
+            followed = sources.get(name)
+            if followed is None:
+                followed = None if is_void else self._new_source(sources, out, name)
+                if followed is None:
+                    continue
+            if not is_void and not followed.low <= value <= followed.high:
+                in_range = False
+                is_void, value = True, nan
+            elif followed.is_angle:
                 if name == "wind_rel_angle_deg":
                     value += self._wind_offsets_deg.get(port, self._other_offset_deg)
-                value = (value - lead.low) % 360 + lead.low
-            if lead.source != said.source or lead.port != port:
-                if value != value or not _takes_over(lead, time_ms, port, said):
+                value = (value - followed.low) % 360 + followed.low
+            if followed.source != said.source or followed.port != port:
+                if is_void or not _takes_over(followed, time_ms, port, said):
                     continue
-                out.retract(second, lead.slot)
-            elif lead.valid_ms >= second * 1000 and lead.address == said.address:
+                out.retract(second, followed.slot)
+            elif followed.valid_ms >= second * 1000 and followed.address == said.address:
                 # A stamp on the whole second comes from a coarse clock, and says nothing of echoes.
-                if value == lead.value and time_ms - lead.valid_ms <= _ECHO_MS and time_ms % 1000:
-                    out.flags += (second, lead.slot, Quality.DUPLICATE.value)
+                if value == followed.value and time_ms - followed.valid_ms <= _ECHO_MS and time_ms % 1000:
+                    out.flags += (second, followed.slot, Quality.DUPLICATE.value)
                     continue
-                if abs(value - lead.value) > lead.small_change and _contradicts(lead, value):
-                    out.flags += (second, lead.slot, Quality.CONFLICT.value)
-            lead.address, lead.value, lead.valid_ms = said.address, value, time_ms if value == value else -inf
-            out.readings += (second, lead.slot, value)
+                if abs(value - followed.value) > followed.small_change and _contradicts(followed, value):
+                    out.flags += (second, followed.slot, Quality.CONFLICT.value)
+            followed.address, followed.value = said.address, value
+            followed.valid_ms = -inf if is_void else time_ms
+            out.readings += (second, followed.slot, value)
         return in_range
 
-    def _new_lead(self, leads: dict[str, Lead], out: Collected, name: str) -> Lead | None:
+    def _new_source(self, sources: dict[str, ChannelSource], out: Collected, name: str) -> ChannelSource | None:
         source, _, quantity = name.partition("_")
         column = name
         if source[0] in "SE":
@@ -105,34 +113,35 @@ class Sensors:
             column = f"{self._shaft_names.get(source, unmapped)}_{quantity}"
         entry = channel(column)
         small_change = 50 * 10.0**-entry.decimals
-        leads[name] = Lead(
+        sources[name] = ChannelSource(
             out.slot(column), entry.low, entry.high, entry.kind == "angle", entry.max_age_s * 1000, small_change
         )
-        return leads[name]
+        return sources[name]
 
 
-def _new_habit(state: SensorState, port: str, address: str) -> Habit:
-    habits = state.habits.setdefault(port, {})
-    if len(habits) >= _MAX_HABITS:  # junk can invent talkers without end
-        habits.clear()
-    return habits.setdefault(address, Habit())
+def _new_history(state: SensorState, port: str, address: str) -> ChecksumHistory:
+    checksums = state.checksums.setdefault(port, {})
+    if len(checksums) >= _MAX_ADDRESSES:  # junk can invent talkers without end
+        checksums.clear()
+    return checksums.setdefault(address, ChecksumHistory())
 
 
-def _takes_over(lead: Lead, time_ms: int, port: str, said: Sentence) -> bool:
-    if time_ms - lead.valid_ms <= lead.max_age_ms:
-        if said.rank >= lead.rank:
+def _takes_over(followed: ChannelSource, time_ms: int, port: str, said: Sentence) -> bool:
+    if time_ms - followed.valid_ms <= followed.max_age_ms:
+        if said.rank >= followed.rank:
             return False
         # A better source that speaks too seldom to stay fresh would only alternate with this one.
         rival = f"{port} {said.source}"
-        last_ms, lead.rivals_ms[rival] = lead.rivals_ms.get(rival, time_ms), time_ms
-        if time_ms - last_ms > lead.max_age_ms:
+        last_ms = followed.rivals_ms.get(rival, time_ms)
+        followed.rivals_ms[rival] = time_ms
+        if time_ms - last_ms > followed.max_age_ms:
             return False
-    lead.port, lead.source, lead.rank = port, said.source, said.rank
+    followed.port, followed.source, followed.rank = port, said.source, said.rank
     return True
 
 
-def _contradicts(lead: Lead, value: float) -> bool:
+def _contradicts(followed: ChannelSource, value: float) -> bool:
     """Whether two readings of one second are further apart than the real thing can move."""
-    if lead.is_angle:
-        return abs((value - lead.value + 180) % 360 - 180) > 60
-    return abs(value - lead.value) > 0.3 * max(abs(value), abs(lead.value))
+    if followed.is_angle:
+        return abs((value - followed.value + 180) % 360 - 180) > 60
+    return abs(value - followed.value) > 0.3 * max(abs(value), abs(followed.value))

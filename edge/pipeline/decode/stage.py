@@ -114,6 +114,6 @@ class Decoder:
 
     def _new_counts(self, port: str) -> dict[str, int]:
         if len(self.state.counts) >= _MAX_PORTS:
-            self.state.sensors.habits.pop(port, None)
+            self.state.sensors.checksums.pop(port, None)
             port = "others"
         return self.state.counts.setdefault(port, {})

@@ -11,6 +11,7 @@ from edge.pipeline.predict.forecast import Forecaster, ForecastState
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality
 from edge.records.types import Floats, Times
+from filters.fill import carry_forward
 from models.correction import ABOARD, WILD_RATIO, Correction, CorrectionState, Interval, IntervalState, terms_of
 from models.propeller import STOPPED_RATIO
 
@@ -130,7 +131,6 @@ class Predictor:
 
     def _speed_kn(self, rows: Rows) -> Floats:
         """The last known, where there is none."""
-        speeds = np.append(self.state.speed_kn, water_speed_kn(rows))
-        held = speeds[np.maximum.accumulate(np.where(np.isnan(speeds), 0, np.arange(len(speeds))))][1:]
+        held = carry_forward(np.append(self.state.speed_kn, water_speed_kn(rows)))[1:]
         self.state.speed_kn = float(held[-1])
-        return np.asarray(held)
+        return held

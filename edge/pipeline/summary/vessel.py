@@ -16,7 +16,7 @@ class AnnounceState(Struct):
     time_s: int = 0
 
 
-class Announcer:
+class VesselRecords:
     """It costs a kilobyte by satellite, so it is sent only when something in it changes."""
 
     def __init__(self, config: Config, config_id: str, model_id: str) -> None:

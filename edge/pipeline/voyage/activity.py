@@ -1,6 +1,6 @@
 """What the vessel is doing, from its effort and its speed, with no training."""
 
-from math import inf, nan
+from math import inf, isnan, nan
 
 import numpy as np
 from msgspec import Struct
@@ -103,13 +103,13 @@ class Activity:
 
     def _next(self, shaft_level: float, fuel_level: float, ground_kn: float, speed_kn: float) -> float:
         state = self.state
-        gauge, level = ("shaft", shaft_level) if shaft_level == shaft_level else ("fuel", fuel_level)
+        gauge, level = ("fuel", fuel_level) if isnan(shaft_level) else ("shaft", shaft_level)
         state.still_s = state.still_s + 1 if ground_kn < STILL_KN else 0 if ground_kn > _MOVING_KN else state.still_s
-        state.blind_s = 0 if ground_kn == ground_kn else state.blind_s + 1
+        state.blind_s = state.blind_s + 1 if isnan(ground_kn) else 0
         if level == 0:
             state.slow_s = 0
             state.activity = IDLE if ground_kn > _UNDER_WAY_KN else BERTH
-        elif level == level:
+        elif not isnan(level):
             state.activity = self._under_power(*self._effort(gauge, level, ground_kn), ground_kn, speed_kn)
         elif state.blind_s:
             # Some receivers speak only every ten seconds.

@@ -1,6 +1,6 @@
 """Speed and distance over ground: from the GPS's speed, or where there is none from its fixes."""
 
-from math import cos, hypot, nan, radians
+from math import cos, hypot, isnan, nan, radians
 
 import numpy as np
 from msgspec import Struct
@@ -37,13 +37,13 @@ class Motion:
         rows.work["motion/sog_kn"], rows.work["motion/distance_nm"] = found.T
 
     def _next(self, time_s: int, sog_kn: float, lat_deg: float, lon_deg: float) -> tuple[float, float]:
-        state, distance_nm, has_speed = self.state, 0.0, sog_kn == sog_kn
+        state, distance_nm, has_speed = self.state, 0.0, not isnan(sog_kn)
         if has_speed:
             distance_nm = sog_kn / 3600
             state.counted_nm += distance_nm
             state.counted_s += 1
         since_s = time_s - state.fix[0] if state.fix else -1
-        if lat_deg == lat_deg and (has_speed or not 0 <= since_s < _BASELINE_S):
+        if not isnan(lat_deg) and (has_speed or not 0 <= since_s < _BASELINE_S):
             state.line_kn = nan
             if state.fix and state.counted_s < since_s <= _MAX_LINE_S:
                 # Some seconds had no speed: the straight line between the fixes makes up for them.

@@ -1,5 +1,7 @@
 """Trips, from berth to berth."""
 
+from math import isnan
+
 import numpy as np
 from msgspec import Struct, field
 
@@ -80,5 +82,5 @@ def _extend(trip: Underway, time_s: int, activity: int, distance_nm: float, advi
     trip.activity_s[int(BERTH)] += time_s - (trip.berthed_s or time_s)
     trip.activity_s[activity] += 1
     trip.end_s, trip.berthed_s, trip.distance_nm = time_s + 1, None, trip.distance_nm + distance_nm
-    if advice[0] == advice[0]:
+    if not isnan(advice[0]):
         trip.advice = [old + new for old, new in zip(trip.advice or (0, 0, 0), advice, strict=True)]

@@ -1,12 +1,13 @@
 """What `edge clean` writes: the cleaned column, and a page that shows it beside the raw one."""
 
+from math import isnan
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edge.records.types import Floats
-from edge.tools.clean.run import Trial, unwrapped
+from edge.tools.clean.run import ChainRun, unwrapped
 from edge.tools.clean.series import Series
 from edge.web.page import Block, Fact, Section, chart_text, write_page
 from filters.noise import NoiseMeter
@@ -20,33 +21,35 @@ _SEGMENT, _SHORTEST_SEGMENT = 256, 16
 _CSV_BLOCK = 50_000
 
 
-def write_csv(path: Path, series: Series, trial: Trial) -> None:
+def write_csv(path: Path, series: Series, outcome: ChainRun) -> None:
     with path.open("w", newline="") as file:
         file.write(f"{'row' if series.time_s is None else 'time'},raw,cleaned,spike\n")
         for start in range(0, len(series.places), _CSV_BLOCK):
             at = series.places[start : start + _CSV_BLOCK]
-            columns = (_axis(series, at), series.raw[at], trial.cleaned[at].round(12), trial.rejected[at])
+            columns = (_axis(series, at), series.raw[at], outcome.cleaned[at].round(12), outcome.rejected[at])
             file.writelines(
-                f"{when},,,0\n" if raw != raw else f"{when},{raw:.10g},{cleaned:.10g},{spike:d}\n"
+                f"{when},,,0\n" if isnan(raw) else f"{when},{raw:.10g},{cleaned:.10g},{spike:d}\n"
                 for when, raw, cleaned, spike in zip(*(column.tolist() for column in columns), strict=True)
             )
 
 
-def write_report(path: Path, source: Path, series: Series, trial: Trial) -> None:
-    raw, cleaned, unit = unwrapped(series, series.raw), unwrapped(series, trial.cleaned), series.channel.unit
-    delay = trial.plan.settings.delay_s
+def write_report(path: Path, source: Path, series: Series, outcome: ChainRun) -> None:
+    raw, cleaned, unit = unwrapped(series, series.raw), unwrapped(series, outcome.cleaned), series.channel.unit
+    delay = outcome.plan.settings.delay_s
     facts = [
         Fact(
             "Values",
             int((~np.isnan(raw[series.places])).sum()),
             note=f"{series.step_s:g} s apart" if series.step_s else "no times",
         ),
-        Fact("Spikes replaced", int(trial.rejected[series.places].sum())),
+        Fact("Spikes replaced", int(outcome.rejected[series.places].sum())),
         Fact("Noise before", f"{_noise(raw):.3g}", unit, "from one reading to the next"),
         Fact("Noise after", f"{_noise(cleaned):.3g}", unit),
-        Fact("Delay", "offline") if trial.plan.offline else Fact("Delay", delay, "s" if series.step_s == 1 else "rows"),
+        Fact("Delay", "offline")
+        if outcome.plan.offline
+        else Fact("Delay", delay, "s" if series.step_s == 1 else "rows"),
     ]
-    whole: list[Block] = [_traces(series, trial, _outline(series.raw))]
+    whole: list[Block] = [_traces(series, outcome, _outline(series.raw))]
     thinned = " Only the highest, lowest and missing readings of each stretch are drawn." * (len(raw) > MAX_POINTS)
     whole.append(f"Drag to zoom. The scale fits the cleaned values, so large spikes lie outside it.{thinned}")
     sections = [Section("", facts), Section("Raw and cleaned", whole)]
@@ -54,9 +57,9 @@ def write_report(path: Path, source: Path, series: Series, trial: Trial) -> None
         centre = int(np.nan_to_num(np.abs(cleaned[10:] - cleaned[:-10])).argmax())
         near = np.arange(max(0, centre - _CLOSE_UP // 2), min(len(raw), centre + _CLOSE_UP // 2))
         caption = "A filter that lags, blurs or rings shows it here."
-        sections.append(Section("Round the largest change", [_traces(series, trial, near), caption], half=True))
+        sections.append(Section("Round the largest change", [_traces(series, outcome, near), caption], half=True))
     sections.append(Section("Spectrum", _spectra(series, raw, cleaned), half=len(raw) > 2 * _CLOSE_UP))
-    chain = ", then ".join(trial.plan.names) or "no filter"
+    chain = ", then ".join(outcome.plan.names) or "no filter"
     write_page(path, f"Cleaning {series.channel.name}", sections, f"{source.name}: {chain}")
 
 
@@ -83,10 +86,10 @@ def _outline(values: Floats) -> Array:
     return np.unique(picks + width * np.arange(len(stretches)))
 
 
-def _traces(series: Series, trial: Trial, at: Array) -> dict[str, Any]:
-    spikes = at[trial.rejected[at]][:MAX_MARKS]
+def _traces(series: Series, outcome: ChainRun, at: Array) -> dict[str, Any]:
+    spikes = at[outcome.rejected[at]][:MAX_MARKS]
     when = _axis(series, at)
-    low, high = np.nanmin(trial.cleaned[at]), np.nanmax(trial.cleaned[at])
+    low, high = np.nanmin(outcome.cleaned[at]), np.nanmax(outcome.cleaned[at])
     margin = 0.15 * (high - low) or 1.0
     marks: dict[str, Any] = {
         "x": _axis(series, spikes),
@@ -96,7 +99,7 @@ def _traces(series: Series, trial: Trial, at: Array) -> dict[str, Any]:
     return {
         "data": [
             _line("raw", when, series.raw[at], "quiet", 1),
-            _line("cleaned", when, trial.cleaned[at], "accent", 1.6),
+            _line("cleaned", when, outcome.cleaned[at], "accent", 1.6),
             {"name": "spike", "marker": {"color": "var(--bad)", "size": 5}, **marks},
         ],
         "layout": {

@@ -36,7 +36,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ChainRun:
     plan: Plan  # with what was fitted
     cleaned: Floats
     rejected: NDArray[np.bool_]
@@ -69,7 +69,7 @@ def make_plan(config: Config, name: str, chain: str | None, overrides: list[str]
         raise UserError(f"--chain and --set: {error}") from None
 
 
-def run_trial(series: Series, plan: Plan, fit_kalman: bool) -> Trial:
+def run_chain_over(series: Series, plan: Plan, fit_kalman: bool) -> ChainRun:
     if plan.offline and len(series.raw) > MAX_OFFLINE_SAMPLES:
         raise UserError(
             f"{plan.offline} takes up to {MAX_OFFLINE_SAMPLES:,} samples, and this has {len(series.raw):,}. "
@@ -89,7 +89,7 @@ def run_trial(series: Series, plan: Plan, fit_kalman: bool) -> Trial:
         cleaned = _smooth_offline(series, cleaned, plan.offline)
     if series.channel.kind == "angle" and np.nanmin(series.raw) < 0:
         cleaned = (cleaned + 180) % 360 - 180
-    return Trial(plan, cleaned, rejected)
+    return ChainRun(plan, cleaned, rejected)
 
 
 def config_text(name: str, settings: ChainSettings) -> str:

@@ -14,7 +14,7 @@ from edge.config.load import Config
 from edge.config.strict import suggestion
 from edge.errors import UserError
 from edge.records.channels import Channel, channel
-from edge.records.types import Floats, Seconds
+from edge.records.types import Floats
 from edge.tables.read import column_key, is_time_name, read_table
 
 # In a table, a pause longer than this many of the usual steps is a gap.
@@ -73,21 +73,13 @@ def _describe(column: str, is_angle: bool) -> Channel:
 def _read_recording(
     path: Path, name: str, guide: str | None, config: Config
 ) -> tuple[Floats | None, dict[str, Floats]]:
-    from edge.replay import replay_records  # it loads the fuel model's runtime, which a table does not need
+    from edge.replay import replay_columns  # a table needs none of the pipeline
 
-    times: list[Floats] = []
-    parts: dict[str, list[Floats]] = {key: [] for key in (name, guide) if key}
-    found: dict[str, None] = {}
-    for record in replay_records([path], config):
-        if isinstance(record, Seconds) and record.raw is not None:
-            times.append(record.time_s.astype(np.float64))
-            found |= dict.fromkeys(record.raw)
-            for key, blocks in parts.items():
-                blocks.append(record.raw.get(key, np.full(len(record.time_s), np.nan)).copy())
+    time_s, columns, found = replay_columns(path, config, lambda key: key in (name, guide), is_raw=True)
     if name not in found:
         hint = "" if config.meters else " Flowmeters and named shafts need --config."
-        raise UserError(f"{path}: there is no channel {name!r}. {suggestion(name, list(found))}{hint}")
-    return np.concatenate(times), {key: np.concatenate(blocks) for key, blocks in parts.items()}
+        raise UserError(f"{path}: there is no channel {name!r}. {suggestion(name, found)}{hint}")
+    return time_s, {key: columns.get(key, np.full(len(time_s), np.nan)) for key in (name, guide) if key}
 
 
 def _read_table(

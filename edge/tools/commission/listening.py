@@ -9,8 +9,8 @@ from math import isfinite
 from drivers.modbus.master import Master
 from drivers.nmea0183.decode import BAD_CHECKSUM, GOOD, NOT_NMEA, OTHER, decode_line
 from drivers.nmea0183.framer import LineFramer
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint
+from drivers.ports.port import Port
 
 Show = Callable[[str], None]  # replaces the live view
 
@@ -97,12 +97,12 @@ def survey_port(endpoint: Endpoint, bauds: tuple[int, ...], watch_s: float, show
 
 
 def _listen(endpoint: Endpoint, trial_s: float, watch_s: float, show: Show) -> Survey:
-    with Connection(endpoint) as connection:
+    with Port(endpoint) as port:
         survey = Survey(endpoint)
-        master = Master(connection, report=lambda _, heard: survey.take(heard))
+        master = Master(port, report=lambda _, heard: survey.take(heard))
         while survey.age_s < (watch_s if survey.is_nmea else min(trial_s, watch_s)) and not survey.has_master:
             if survey.is_nmea:
-                survey.take(connection.read(_GLANCE_S))
+                survey.take(port.read(_GLANCE_S))
             else:
                 survey.has_master = master.listen(_GLANCE_S) == "master"
             at = f" at {endpoint.baud} baud" if endpoint.scheme == "serial" else ""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from drivers.flowmeters.profile import Read
 from drivers.modbus.master import Framing, Master
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint, Parity
+from drivers.ports.port import Port
 from edge.tools.commission.listening import Show
 from edge.tools.commission.meter_view import LATE_REPLY_S, outcome_of
 
@@ -33,8 +33,8 @@ class Line(NamedTuple):
 
     @contextmanager
     def open(self) -> Iterator[Master]:
-        with Connection(self.endpoint) as connection:
-            yield Master(connection, self.framing, self.timeout_s, self.pause_s)
+        with Port(self.endpoint) as port:
+            yield Master(port, self.framing, self.timeout_s, self.pause_s)
 
 
 def lines_to_try(endpoint: Endpoint, baud: int | None, parity: Parity | None, timeout_s: float) -> list[Line]:

@@ -19,7 +19,7 @@ _CONFIG = {
 }
 
 
-class Link:
+class CuttableLink:
     """One client's way to the broker."""
 
     def __init__(self, broker: Broker, loop: asyncio.AbstractEventLoop) -> None:
@@ -54,7 +54,7 @@ class EmbeddedBroker:
         for name in ("amqtt", "transitions", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._stop = asyncio.Event()
-        self._links: list[Link] = []
+        self._links: list[CuttableLink] = []
         runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop = runner.get_loop()
 
@@ -73,8 +73,8 @@ class EmbeddedBroker:
         self._loop.call_soon_threadsafe(self._stop.set)  # leaving the runner cancels the broker's tasks
         self._thread.join(timeout=5)
 
-    def link(self) -> Link:
-        self._links.append(Link(self._broker, self._loop))
+    def link(self) -> CuttableLink:
+        self._links.append(CuttableLink(self._broker, self._loop))
         return self._links[-1]
 
     async def _start(self) -> Broker:

@@ -23,7 +23,7 @@ from edge.shore.store import Store
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
 from edge.tools.demo.ashore import running_shore
-from edge.tools.demo.broker import Link
+from edge.tools.demo.broker import CuttableLink
 
 # name: (craft, seconds of work behind her). The tug needs a few hours' runs before she is given speed advice.
 FLEET = {"tug-osprey": ("tug", 16_600), "ferry-heron": ("ferry", 3600), "launch-tern": ("launch", 3600)}
@@ -36,7 +36,7 @@ Say = Callable[[str], None]
 
 class Boat(NamedTuple):
     name: str
-    link: Link
+    link: CuttableLink
     gateway: subprocess.Popen[bytes]
     bridge_url: str
     log: Path
@@ -86,7 +86,7 @@ def running_fleet(
 
 
 @contextmanager
-def _boat(voyage: Simulation, history_s: int, folder: Path, link: Link, port: int) -> Iterator[Boat]:
+def _boat(voyage: Simulation, history_s: int, folder: Path, link: CuttableLink, port: int) -> Iterator[Boat]:
     listen = f"127.0.0.1:{port}"
     settings = f"""
 [storage]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from edge.capture.reader import is_recording
 from edge.errors import UserError
 from edge.records.channels import ACTIVITIES
-from edge.records.types import Floats, Seconds
+from edge.records.types import Floats
 from edge.tables.read import Table, column_key, is_time_name, read_table
 from edge.tools.train.request import Layout
 from edge.tools.train.units import (
@@ -102,20 +102,7 @@ def _convert(table: Table, sources: dict[str, Source]) -> dict[str, Floats]:
 
 
 def _replay(path: Path, layout: Layout, name_of: Callable[[str], str | None]) -> Data:
-    from edge.replay import replay_records
+    from edge.replay import replay_columns  # a table needs none of the pipeline
 
-    times: list[Floats] = []
-    blocks: list[dict[str, Floats]] = []
-    names: dict[str, None] = {}
-    for record in replay_records([path], layout.config):
-        if isinstance(record, Seconds):
-            times.append(record.time_s.astype(np.float64))
-            blocks.append({name: values for column, values in record.values.items() if (name := name_of(column))})
-            names |= dict.fromkeys(record.values)
-    if not times:
-        raise UserError(f"{path}: the recording has no readings in it.")
-    columns = {
-        name: np.concatenate([block.get(name, np.full(len(t), np.nan)) for t, block in zip(times, blocks, strict=True)])
-        for name in filter(None, map(name_of, names))
-    }
-    return Data(np.concatenate(times), columns, list(names))
+    time_s, columns, found = replay_columns(path, layout.config, name_of, is_raw=False)
+    return Data(time_s, {name: values for column, values in columns.items() if (name := name_of(column))}, found)

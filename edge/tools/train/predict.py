@@ -2,6 +2,7 @@
 
 import csv
 import sys
+from math import isnan
 from pathlib import Path
 
 import numpy as np
@@ -114,7 +115,7 @@ def _write(out: Path, time_s: Floats | None, results: Floats, flags: np.ndarray)
         writer.writerow([*([] if time_s is None else ["time"]), *HEADER, "quality"])
         for start in range(0, len(flags), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            columns = [["" if v != v else f"{v:.6g}" for v in values.tolist()] for values in results[:, rows]]
+            columns = [["" if isnan(v) else f"{v:.6g}" for v in values.tolist()] for values in results[:, rows]]
             if time_s is not None:
                 texts = np.datetime_as_string(np.nan_to_num(time_s[rows]).astype("datetime64[s]"), timezone="UTC")
                 columns.insert(0, np.where(np.isnan(time_s[rows]), "", texts).tolist())

@@ -9,8 +9,8 @@ from drivers.flowmeters.profile import Profile, Read, Register
 from drivers.modbus import polling
 from drivers.modbus.master import AnotherMaster, Master, Reply
 from drivers.modbus.polling import Poller, Step, plan_sweep
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint
+from drivers.ports.port import Port
 from tests.support.broker import wait_until
 from tests.support.serial import Slave, own_addresses, with_crc
 
@@ -31,7 +31,7 @@ def bus(tmp_path):
     @contextmanager
     def make(meddle=lambda request, reply: reply, timeout_s=10.0):
         frames = []
-        with Slave(tmp_path / "tty", meddle) as slave, Connection(Endpoint(slave.url, 115_200)) as port:
+        with Slave(tmp_path / "tty", meddle) as slave, Port(Endpoint(slave.url, 115_200)) as port:
             yield slave, Master(port, timeout_s=timeout_s, report=lambda *frame: frames.append(frame)), frames
 
     return make
@@ -177,7 +177,7 @@ def test_on_modbus_tcp_the_transaction_number_keeps_a_late_reply_out():
     frames = []
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, args=(server,)).start()
-        with Connection(Endpoint(f"tcp://127.0.0.1:{server.getsockname()[1]}")) as port:
+        with Port(Endpoint(f"tcp://127.0.0.1:{server.getsockname()[1]}")) as port:
             master = Master(port, "tcp", timeout_s=1, report=lambda *frame: frames.append(frame))
             assert [master.read(7, FLOW), master.read(7, TOTAL)] == [Reply("no reply"), Reply("data", b"good")]
     assert frames[0] == ("request", bytes.fromhex("0001 0000 0006 07 03 0064 0002"))

@@ -7,7 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.nmea0183.decode import BAD_CHECKSUM, BAD_FIELD, CUT, GOOD, NOT_NMEA, OTHER, Habit, decode_line, utc_ms
+from drivers.nmea0183.decode import (
+    BAD_CHECKSUM,
+    BAD_FIELD,
+    CUT,
+    GOOD,
+    NOT_NMEA,
+    OTHER,
+    ChecksumHistory,
+    decode_line,
+    utc_ms,
+)
 from drivers.nmea0183.sentences import SENTENCES
 from tests.support.frames import sentence
 
@@ -106,7 +116,7 @@ def test_finds_sentences_behind_junk_and_glued_together():
 @pytest.mark.parametrize("body", GOOD_SENTENCES)
 def test_a_device_with_no_checksums_works(body):
     (said,) = decode_line(f"${body}")
-    assert Habit().accepts(said)
+    assert ChecksumHistory().accepts(said)
     assert known(f"${body}") == known(sentence(body))
 
 
@@ -117,7 +127,7 @@ def test_a_cut_line_never_gives_another_value(body, has_checksums):
     for length in range(len(whole)):
         # Even as the first line ever heard, what it gives is right.
         assert known(whole[:length]).items() <= known(whole).items()
-        habit = Habit()
+        habit = ChecksumHistory()
         habit.accepts(decode_line(whole)[0])
         said = decode_line(whole[:length])[0]
         if has_checksums:

@@ -26,6 +26,7 @@ from tests.support.broker import free_port
 from tests.support.browser import overflows_sideways, table_rows, visit
 from tests.support.cli import edge, read_csv
 from tests.support.http import get, get_json
+from tests.support.shipping import add_status
 from tests.support.voyage import fuel_record, minute_record, sailing, vessel_record
 
 ZONE = ZoneInfo("Asia/Kathmandu")  # 5:45 ahead, so midnight falls inside an hour and inside a trip
@@ -64,10 +65,10 @@ def fleet(tmp_path_factory):
         store.add("tug-01", [*voyage(), rows], replay=True)
         store.add("ferry", [vessel_record("ferry", hour_s - 7200, zone), *sailing(hour_s - 7200, hour_s)])
         failed = CoreHealth(meters={"port_return": MeterHealth("silent", MARKUP)})
-        store.add_status("ferry", Status(state="running", boot_id="1", core=failed), now_s)
-        store.add_status("launch", Status(state="stopped", boot_id="1"), now_s - 600)
-        store.add_status(
-            "pilot", Status(state="running", boot_id="1", outbox=OutboxStatus(backlog=4321)), now_s - 10_800
+        add_status(store, "ferry", Status(state="running", boot_id="1", core=failed), now_s)
+        add_status(store, "launch", Status(state="stopped", boot_id="1"), now_s - 600)
+        add_status(
+            store, "pilot", Status(state="running", boot_id="1", outbox=OutboxStatus(backlog=4321)), now_s - 10_800
         )
         with serve(store, "127.0.0.1:0", None, lambda: {"messages": 7}) as url:
             yield url
@@ -173,7 +174,7 @@ def test_an_empty_store_says_what_to_do_and_the_page_then_keeps_itself_current(b
         assert get_json(f"{url}/api/v1/vessels") == {"vessels": []}
         with visit(browser, url, ["net::ERR_"]) as page:
             expect(page.locator("h2")).to_have_text("No vessel has reported yet")
-            store.add_status("launch", Status(state="running", boot_id="1"), int(time.time()))
+            add_status(store, "launch", Status(state="running", boot_id="1"), int(time.time()))
             expect(page.locator(".badge")).to_have_text("online")
             serving.close()
             expect(page.locator("main")).to_have_class("stale")

@@ -15,11 +15,11 @@ from tests.support.shipping import T0, content, make_records, make_seconds, make
 def held(outbox, streams=STREAMS):
     records = []
     for stream in streams:
-        while pairs := outbox.ledger.streams[stream].unsent():
-            for pair, part in outbox.read(outbox.ledger.id, stream, pairs[0], 500):
+        while pairs := outbox.progress.streams[stream].unsent():
+            for pair, part in outbox.read(outbox.progress.id, stream, pairs[0], 500):
                 records += part
-                outbox.ledger.streams[stream].sent.append(pair)
-        outbox.ledger.streams[stream].sent = []
+                outbox.progress.streams[stream].sent.append(pair)
+        outbox.progress.streams[stream].sent = []
     return content(records)
 
 
@@ -40,9 +40,9 @@ def test_records_checkpoint_and_numbering_survive_a_restart(tmp_path):
     with closing(Outbox(tmp_path, 10**7)) as outbox:
         assert outbox.checkpoint() is None
         outbox.commit(records, b"first")
-        ledger = outbox.ledger
+        progress = outbox.progress
     with closing(Outbox(tmp_path, 10**7)) as outbox:
-        assert (outbox.checkpoint(), outbox.ledger, outbox.vessel) == (b"first", ledger, records[0])
+        assert (outbox.checkpoint(), outbox.progress, outbox.vessel) == (b"first", progress, records[0])
         assert held(outbox) == content(records)
         assert (outbox.status().backlog, outbox.status().oldest_unsent_s) == (1 + 131 + 2 + 2, T0)
 
@@ -62,20 +62,20 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
 
 def test_at_the_cap_what_is_confirmed_goes_first_and_fuel_last(tmp_path):
     with closing(Outbox(tmp_path, 30_000)) as outbox:
-        books, order = outbox.ledger.streams, []
+        streams, order = outbox.progress.streams, []
         outbox.commit(make_records(T0, 600), b"")
-        books["fuel"].confirmed = [(0, 6)]
+        streams["fuel"].confirmed = [(0, 6)]
         for at in range(600, 200_000, 600):
             outbox.commit([Trip(T0 + at), *make_records(T0 + at, 600)[at > 5_000 :]], b"")
-            order += [stream for stream in ("fuel",) if books[stream].evicted and not order]
-            order += [stream for stream in reversed(STREAMS) if books[stream].dropped and stream not in order[1:]]
+            order += [stream for stream in ("fuel",) if streams[stream].evicted and not order]
+            order += [stream for stream in reversed(STREAMS) if streams[stream].dropped and stream not in order[1:]]
             assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 2 * 30_000
             if len(order) == 5:
                 break
         assert order == ["fuel", "seconds", "minutes", "events", "fuel"]
         rows, summaries = held(outbox)
         assert sum(outbox.status().dropped.values()) + 6 + len(rows) + len(summaries) == sum(
-            b.next for b in books.values()
+            b.next for b in streams.values()
         )
 
 
@@ -101,7 +101,7 @@ def test_numbers_sent_from_memory_are_not_used_again_after_a_restart(tmp_path):
         outbox.commit(make_records(T0 + 60, 60), b"late")
         outbox.close()
     with closing(Outbox(tmp_path, 10**7)) as outbox:
-        seconds, fuel = outbox.ledger.streams["seconds"], outbox.ledger.streams["fuel"]
+        seconds, fuel = outbox.progress.streams["seconds"], outbox.progress.streams["fuel"]
         assert (outbox.checkpoint(), seconds.next, seconds.evicted, fuel.next) == (b"early", 120, [(60, 120)], 1)
 
 
@@ -119,7 +119,7 @@ def test_it_starts_on_a_full_disk(tmp_path):
 def test_a_damaged_file_is_set_aside_and_a_new_one_takes_over(tmp_path, damaged):
     with closing(Outbox(tmp_path, 10**7)) as outbox:
         outbox.commit(make_records(T0, 6000), b"old")
-        old_id = outbox.ledger.id
+        old_id = outbox.progress.id
     data = bytearray((tmp_path / "outbox.db").read_bytes())
     data[damaged] = b"\xa5" * len(data[damaged])
     (tmp_path / "outbox.db").write_bytes(data)
@@ -128,7 +128,7 @@ def test_a_damaged_file_is_set_aside_and_a_new_one_takes_over(tmp_path, damaged)
         held(outbox)
         outbox.commit(records, b"new")
         assert "outbox.damaged-1.db" in outbox.status().problem
-        assert outbox.ledger.id != old_id
+        assert outbox.progress.id != old_id
     with closing(Outbox(tmp_path, 10**7)) as outbox:
         assert (outbox.checkpoint(), held(outbox)) == (b"new", content(records))
     assert (tmp_path / "outbox.damaged-1.db").read_bytes() == data

@@ -16,7 +16,16 @@ from edge.records.types import Alert, Fuel, Minute, Seconds, Trip, Vessel
 from edge.shore import schema
 from edge.shore.store import Store
 from tests.support.broker import free_port
-from tests.support.shipping import T0, content, make_fuel, make_minute, make_records, make_seconds, make_vessel
+from tests.support.shipping import (
+    T0,
+    add_status,
+    content,
+    make_fuel,
+    make_minute,
+    make_records,
+    make_seconds,
+    make_vessel,
+)
 
 
 def query(store, sql):
@@ -101,7 +110,7 @@ def test_the_views(store):
     store.add(
         "tug-01", [block, make_minute(T0), Trip(T0, T0 + 9, 0.5, {"idle": 9}), Alert("long_idle", "", T0, "Idle")]
     )
-    store.add_status("tug-01", Status(state="running", boot_id="a"), T0)
+    add_status(store, "tug-01", Status(state="running", boot_id="a"), T0)
     values = [None if value != value else value for value in block.values["sog_kn"].tolist()]
     readings = query(store, "SELECT value, quality FROM v_readings WHERE channel = 'sog_kn' ORDER BY time_s")
     assert readings == list(zip(values, block.quality["sog_kn"].tolist(), strict=True))
@@ -121,7 +130,7 @@ def test_retention_takes_only_old_one_second_rows(store):
 
 def test_asleep_lasts_until_the_promised_contact_is_overdue(tmp_path):
     with closing(Store(tmp_path / "shore.db")) as store:
-        store.add_status("tug-01", Status(state="asleep", boot_id="a", next_contact_in_s=3600), T0)
+        add_status(store, "tug-01", Status(state="asleep", boot_id="a", next_contact_in_s=3600), T0)
         assert [store.contacts()[0].presence(T0 + after_s) for after_s in (3700, 7200)] == ["asleep", "out of contact"]
 
 

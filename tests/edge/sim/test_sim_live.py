@@ -11,8 +11,8 @@ import pytest
 from drivers.flowmeters.profile import UNITS, Read, decode_value
 from drivers.modbus.master import Master
 from drivers.nmea0183.framer import LineFramer
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint, PortError
+from drivers.ports.port import Port
 from edge.config.load import load_config
 from edge.sim.live import TRANSPORTS, LiveSim
 from edge.sim.simulation import Simulation
@@ -27,7 +27,7 @@ def serve(tmp_path, vessel="tug", **options):
 
 
 def connect(live, port):
-    return Connection(load_config(live.config_path).ports[port].endpoint)
+    return Port(load_config(live.config_path).ports[port].endpoint)
 
 
 def sentences(connection, count):
@@ -123,7 +123,7 @@ def test_totalisers_run_with_no_gateway_connected(tmp_path):
 
 
 def test_the_wrong_baud_rate_gives_garbage(tmp_path):
-    with serve(tmp_path, rate=20) as live, Connection(Endpoint(live.urls["bridge"], 4800)) as bridge:
+    with serve(tmp_path, rate=20) as live, Port(Endpoint(live.urls["bridge"], 4800)) as bridge:
         data = bridge.read(20)
     assert data and b"$" not in data
 
@@ -142,7 +142,7 @@ def test_the_command_serves_until_it_is_stopped_and_cleans_up(tmp_path):
     with subprocess.Popen([*EDGE, "sim", "--out", tmp_path, "--live"], stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("Serving" in line for line in process.stderr)
-            with Connection(load_config(tmp_path / "vessel.toml").ports["wind"].endpoint) as wind:
+            with Port(load_config(tmp_path / "vessel.toml").ports["wind"].endpoint) as wind:
                 assert sentences(wind, 1)[0].sentence_type == "MWV"
         finally:
             process.send_signal(signal.SIGTERM)

@@ -45,13 +45,13 @@ def test_a_plain_subscriber_gets_each_record_once_even_across_a_restart(tmp_path
     assert content(record for batch in batches for record in batch.records) == content(records)
 
 
-def test_a_late_shore_gets_everything_without_waiting_for_the_next_announcement(tmp_path, broker):
+def test_a_late_shore_gets_everything_without_waiting_for_the_next_request(tmp_path, broker):
     records = make_records(T0, 600)
     with Gateway(tmp_path, broker.url) as gateway:
         gateway.commit(records)
         wait_until(gateway.is_sent)
         with running_shore(tmp_path / "shore.db", broker.url) as shore:
-            wait_until(gateway.is_confirmed, timeout_s=40)  # announcements are a minute apart
+            wait_until(gateway.is_confirmed, timeout_s=40)  # requests are a minute apart
             assert stored(shore) == content(records)
 
 
@@ -152,7 +152,7 @@ def test_under_the_documented_acl_a_vessel_delivers_but_cannot_confirm_or_speak_
     with Broker(tmp_path, acl=ACL, users={"tug-01": "secret", "shore": "secret"}) as broker:
         with Gateway(tmp_path, {"url": broker.url} | access) as gateway, Subscriber(broker, user="tug-01") as vessel:
             with running_shore(tmp_path / "shore.db", broker.url, access) as shore:
-                vessel.publish(f"edge/v1/tug-01/down/{gateway.outbox.ledger.id}", b"forged")
+                vessel.publish(f"edge/v1/tug-01/down/{gateway.outbox.progress.id}", b"forged")
                 vessel.publish("edge/v1/tug-02/up/status", b'{"state":"running","boot_id":"x"}')
                 gateway.commit(make_records(T0, 60))
                 gateway.hurry_until(gateway.is_confirmed)

@@ -15,7 +15,7 @@ from msgspec import msgpack
 
 from edge.records.types import Alert, Fuel, Minute, Seconds, Trip
 from edge.wire import codec, compact, json_batch
-from edge.wire.messages import Announcement, BadMessage, Batch, Receipt
+from edge.wire.messages import BadMessage, Batch, Receipt, ReceiptRequest
 from tests.support.shipping import NAMES, T0, content, make_fuel, make_minute, make_seconds, make_vessel
 
 MANUAL = (Path(__file__).parents[3] / "docs/mqtt.md").read_text()
@@ -101,10 +101,10 @@ def test_the_manuals_examples_are_real_messages():
     examples = [
         json.dumps(json.loads(text)).encode() for text in re.findall(r'(?s)    (\{"(?:outbox|ask)".*?)\n\n', MANUAL)
     ]
-    rows, fuel, announcement, receipt = examples
+    rows, fuel, request, receipt = examples
     assert codec.decode_batches(rows)[0].records[0].quality["fuel_kg_h"].tolist() == [0, 3, 0]
     assert codec.decode_batches(fuel)[0].records[0].fuel_kg == 1.7
-    assert codec.decode(announcement, Announcement).ask == codec.decode(receipt, Receipt).ask
+    assert codec.decode(request, ReceiptRequest).ask == codec.decode(receipt, Receipt).ask
 
 
 def read_block(bits, orders):

@@ -12,7 +12,7 @@ from edge.config.drives import rated_shafts
 from edge.config.load import Config, load_config
 from edge.errors import UserError
 from edge.tools.train.request import Request
-from edge.tools.train.speed.report import HYBRID, PHYSICS, PROPORTION, Trial, write_report
+from edge.tools.train.speed.report import HYBRID, PHYSICS, PROPORTION, HeldOut, write_report
 from edge.tools.train.speed.rows import Ship, physics_of, read_ship
 from edge.tools.train.units import known_channel
 from models.features import feature_names
@@ -30,13 +30,13 @@ def train_speed(request: Request, folder: Path) -> None:
     if request.family or request.paper_protocol:
         raise UserError("--family and --paper-protocol are for fuel models. A speed model is physics plus boosting.")
     ships = _read_fleet(request) if request.fleet else [read_ship(request)]
-    trials = _leave_ships_out(ships) if request.fleet else [hold_out_last(ships[0])]
+    held_out = _leave_ships_out(ships) if request.fleet else [hold_out_last(ships[0])]
     hybrid, fitted = _fit(ships, [ship.sailed for ship in ships])
     models = {f"{ship.request.config.vessel.id}.onnx": physics for ship, physics in zip(ships, fitted, strict=True)}
     models = {**(models if request.fleet else {}), "model.onnx": fitted[0]}
     if request.fleet and request.config.hull:
         models["model.onnx"] = _newcomer(request, ships)
-    metrics = write_report(folder, request, ships, fitted, trials)
+    metrics = write_report(folder, request, ships, fitted, held_out)
     for name, physics in models.items():
         card = Card(
             version=__version__,
@@ -53,7 +53,7 @@ def train_speed(request: Request, folder: Path) -> None:
         (folder / name).write_bytes(hybrid.export(card))
 
 
-def hold_out_last(ship: Ship) -> Trial:
+def hold_out_last(ship: Ship) -> HeldOut:
     cut = round(TRAINING_SHARE * len(ship.sailed.speed_kn))
     earlier, later = ship.sailed.rows(slice(cut)), ship.sailed.rows(slice(cut, None))
     hybrid, (physics,) = _fit([ship], [earlier])
@@ -61,11 +61,11 @@ def hold_out_last(ship: Ship) -> Trial:
     if ship.sailed.physics.hull:
         predictions[PHYSICS] = later._replace(physics=_calibrated(ship, [earlier])).physics_alone()
     predictions[PROPORTION] = later._replace(physics=in_proportion(earlier)).physics_alone()
-    return Trial(ship.request.config.vessel.id, later.speed_kn, predictions)
+    return HeldOut(ship.request.config.vessel.id, later.speed_kn, predictions)
 
 
-def _leave_ships_out(ships: list[Ship]) -> list[Trial]:
-    trials = []
+def _leave_ships_out(ships: list[Ship]) -> list[HeldOut]:
+    held_out = []
     for fold in range(folds := min(len(ships), FLEET_FOLDS)):
         others = [ship for index, ship in enumerate(ships) if index % folds != fold]
         theirs = [ship.sailed for ship in others]
@@ -73,8 +73,8 @@ def _leave_ships_out(ships: list[Ship]) -> list[Trial]:
         for ship in ships[fold::folds]:
             unseen = ship.sailed._replace(physics=_calibrated(ship, theirs))
             predictions = {HYBRID: hybrid.predict(unseen), PHYSICS: unseen.physics_alone()}
-            trials.append(Trial(ship.request.config.vessel.id, unseen.speed_kn, predictions))
-    return trials
+            held_out.append(HeldOut(ship.request.config.vessel.id, unseen.speed_kn, predictions))
+    return held_out
 
 
 def _fit(ships: Sequence[Ship], rows: Sequence[Sailed]) -> tuple[Hybrid, list[Physics]]:

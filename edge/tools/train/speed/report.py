@@ -22,7 +22,7 @@ PLAUSIBLE_EFFICIENCY = (0.25, 0.85)
 _CHART_POINTS = 2000
 
 
-class Trial(NamedTuple):
+class HeldOut(NamedTuple):
     """Rows that took no part in the fit."""
 
     vessel: str
@@ -31,16 +31,16 @@ class Trial(NamedTuple):
 
 
 def write_report(
-    folder: Path, request: Request, ships: Sequence[Ship], fitted: Sequence[Physics], trials: Sequence[Trial]
+    folder: Path, request: Request, ships: Sequence[Ship], fitted: Sequence[Physics], held_out: Sequence[HeldOut]
 ) -> dict[str, Any]:
     """Returns the scores, for the model's card."""
-    measured_kn = np.concatenate([trial.measured_kn for trial in trials])
-    pooled = {name: np.concatenate([trial.predicted_kn[name] for trial in trials]) for name in trials[0].predicted_kn}
+    measured_kn = np.concatenate([part.measured_kn for part in held_out])
+    pooled = {name: np.concatenate([part.predicted_kn[name] for part in held_out]) for name in held_out[0].predicted_kn}
     scored_on = "ships left out" if request.fleet else "the last fifth by time"
-    everyone = Trial("all", measured_kn, pooled)
+    everyone = HeldOut("all", measured_kn, pooled)
     summary = {"target": request.target, "scored_on": scored_on, "scored_rows": len(measured_kn)}
     summary["scores"] = _scores(everyone)
-    by_vessel = {trial.vessel: _scores(trial) for trial in trials}
+    by_vessel = {part.vessel: _scores(part) for part in held_out}
     vessels = {
         ship.request.config.vessel.id: {
             "inputs": physics.inputs,
@@ -55,9 +55,9 @@ def write_report(
     (folder / "metrics.json").write_bytes(msgspec.json.format(text) + b"\n")
 
     rows = [
-        [trial.vessel, name, f"{each['mae']:.3f}", f"{each['mse'] ** 0.5:.3f}", f"{each['r2']:.3f}"]
-        for trial in ([everyone, *trials] if request.fleet else trials)
-        for name, each in _scores(trial).items()
+        [part.vessel, name, f"{each['mae']:.3f}", f"{each['mse'] ** 0.5:.3f}", f"{each['r2']:.3f}"]
+        for part in ([everyone, *held_out] if request.fleet else held_out)
+        for name, each in _scores(part).items()
     ]
     note = f"Scored on {scored_on}: {len(measured_kn):,} rows. The model that is written was then fitted to all rows."
     sections = [
@@ -70,16 +70,22 @@ def write_report(
     return summary
 
 
-def _scores(trial: Trial) -> dict[str, dict[str, float]]:
-    return {name: msgspec.structs.asdict(score(trial.measured_kn, kn)) for name, kn in trial.predicted_kn.items()}
+def _scores(part: HeldOut) -> dict[str, dict[str, float]]:
+    return {name: msgspec.structs.asdict(score(part.measured_kn, kn)) for name, kn in part.predicted_kn.items()}
 
 
-def _scatter(trial: Trial) -> dict[str, Any]:
-    some = slice(None, None, len(trial.measured_kn) // _CHART_POINTS + 1)
-    ends = [trial.measured_kn.min(), trial.measured_kn.max()]
+def _scatter(part: HeldOut) -> dict[str, Any]:
+    some = slice(None, None, len(part.measured_kn) // _CHART_POINTS + 1)
+    ends = [part.measured_kn.min(), part.measured_kn.max()]
     traces: list[dict[str, Any]] = [
-        {"x": trial.measured_kn[some].round(2), "y": kn[some].round(2), "mode": "markers", "name": name, "opacity": 0.5}
-        for name, kn in list(trial.predicted_kn.items())[1::-1]  # the hybrid on top of its baseline
+        {
+            "x": part.measured_kn[some].round(2),
+            "y": kn[some].round(2),
+            "mode": "markers",
+            "name": name,
+            "opacity": 0.5,
+        }
+        for name, kn in list(part.predicted_kn.items())[1::-1]  # the hybrid on top of its baseline
     ]
     exact = {"x": ends, "y": ends, "mode": "lines", "name": "exact", "line": {"color": "var(--quiet)"}}
     return chart([*traces, exact], "Measured, kn", "Modelled, kn", from_zero=False)

@@ -10,9 +10,8 @@ from random import Random
 import pytest
 import serial
 
-from drivers.modbus.decode import crc16
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint
+from drivers.ports.port import Port
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.sim.live import LiveSim
@@ -20,6 +19,7 @@ from edge.sim.simulation import Simulation
 from edge.tools.commission import identify, listening, meter_view, scanning
 from edge.tools.commission.probe import Hints, config_section, probe_configured, probe_port
 from tests.support.cli import edge
+from tests.support.frames import rtu
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def slave(registers, framing="tcp", address=1, longest_read=125, spoil_crc=False
                 if framing == "tcp":
                     self.wfile.write(request[:4] + len(body).to_bytes(2) + body)
                 else:
-                    self.wfile.write(body + (crc16(body) ^ spoil_crc).to_bytes(2, "little"))
+                    self.wfile.write((int(rtu(body), 16) ^ spoil_crc).to_bytes(len(body) + 2))
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
@@ -173,7 +173,7 @@ def test_nothing_is_sent_on_a_line_that_is_not_quiet(chatter, words):
 
 def test_port_faults_are_told_apart(tmp_path, monkeypatch):
     assert probe(str(tmp_path / "absent"))[1].startswith("no port")
-    with serve(tmp_path) as live, Connection(Endpoint(live.urls["wind"])):
+    with serve(tmp_path) as live, Port(Endpoint(live.urls["wind"])):
         assert probe(live.urls["wind"])[1].startswith("in use")
 
     def refuse(*_, **__):  # root is refused nothing

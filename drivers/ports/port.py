@@ -29,7 +29,7 @@ _FAULTS: dict[int | None, Fault] = {
 }
 
 
-class Connection:
+class Port:
     """Opens the port at once. That, `read` and `write` raise PortError and nothing else."""
 
     def __init__(self, endpoint: Endpoint) -> None:

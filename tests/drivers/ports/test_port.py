@@ -2,15 +2,15 @@ import socket
 
 import pytest
 
-from drivers.ports.connection import Connection
 from drivers.ports.endpoint import Endpoint, PortError
+from drivers.ports.port import Port
 from tests.support.broker import free_port
 from tests.support.serial import FarEnd
 
 
 def fault_of(url):
     with pytest.raises(PortError) as raised:
-        Connection(Endpoint(str(url)))
+        Port(Endpoint(str(url)))
     assert str(url) in str(raised.value)
     return raised.value.fault
 
@@ -20,9 +20,9 @@ def test_failures_to_open_are_told_apart(tmp_path):
     assert fault_of(tmp_path / "absent") == "no port"
     assert fault_of(tmp_path / "file") == fault_of(tmp_path) == "not a serial port"
     assert fault_of(f"tcp://127.0.0.1:{free_port()}") == "unreachable"
-    with FarEnd(tmp_path / "tty") as far, Connection(Endpoint(far.url)):
+    with FarEnd(tmp_path / "tty") as far, Port(Endpoint(far.url)):
         assert fault_of(far.url) == "in use"
-    with Connection(Endpoint(url := f"udp://127.0.0.1:{free_port()}")):
+    with Port(Endpoint(url := f"udp://127.0.0.1:{free_port()}")):
         assert fault_of(url) == "in use"
 
 
@@ -35,7 +35,7 @@ def test_a_port_that_may_not_be_opened(tmp_path, monkeypatch):
 
 
 def test_an_unplugged_serial_port_is_lost_for_reading_and_writing(tmp_path):
-    with FarEnd(tmp_path / "tty") as far, Connection(Endpoint(far.url, 19200, "even")) as port:
+    with FarEnd(tmp_path / "tty") as far, Port(Endpoint(far.url, 19200, "even")) as port:
         assert port.read(0) == b""
         far.send(b"x")
         assert port.read(10) == b"x"
@@ -50,7 +50,7 @@ def test_a_closed_tcp_connection_is_lost():
     number = free_port()
     with (
         socket.create_server(("127.0.0.1", number)) as server,
-        Connection(Endpoint(f"tcp://127.0.0.1:{number}")) as port,
+        Port(Endpoint(f"tcp://127.0.0.1:{number}")) as port,
     ):
         server.accept()[0].close()
         with pytest.raises(PortError, match="lost"):
@@ -59,7 +59,7 @@ def test_a_closed_tcp_connection_is_lost():
 
 def test_a_datagram_ends_a_line_only_at_a_checksum():
     number = free_port()
-    with Connection(Endpoint(f"udp://127.0.0.1:{number}")) as port, socket.socket(type=socket.SOCK_DGRAM) as sender:
+    with Port(Endpoint(f"udp://127.0.0.1:{number}")) as port, socket.socket(type=socket.SOCK_DGRAM) as sender:
         for sent, read in ((b"$A,1*5C", b"$A,1*5C\n"), (b"$A,1", b"$A,1"), (b"", b"")):
             sender.sendto(sent, ("127.0.0.1", number))
             assert port.read(10) == read
