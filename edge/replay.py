@@ -13,6 +13,7 @@ from edge.capture.reader import merged_events, open_recordings, overlapping_capt
 from edge.capture.recordings.recording import Recording
 from edge.config.load import Config
 from edge.errors import UserError
+from edge.loading import load_inputs
 from edge.pipeline.core import Pipeline
 from edge.pipeline.decode.stage import OUT_OF_ORDER
 from edge.records.events import Event
@@ -26,7 +27,7 @@ _BLOCK_MS = 3_600_000
 class Replay:
     def __init__(self, recordings: list[Recording], config: Config) -> None:
         self.recordings = recordings
-        self.pipeline = Pipeline(config)
+        self.pipeline = Pipeline(config, load_inputs(config))
         self._config = config
 
     def blocks(self) -> Iterator[list[Event]]:

@@ -49,7 +49,7 @@ class PropellerLaw(Struct, frozen=True):
             "pitch_ratio": np.ones(1) if pitch_pct is None else np.ravel(pitch_pct / 100),
             **_parameters(self),
         }
-        result = _session().run([output], inputs)[0].reshape(ratio.shape)
+        result = propeller_session().run([output], inputs)[0].reshape(ratio.shape)
         return np.where(ratio < STOPPED_RATIO, 0.0, np.where(ratio > OVERSPEED_RATIO, np.nan, result))
 
 
@@ -71,5 +71,6 @@ def _parameters(law: PropellerLaw) -> dict[str, Floats]:
 
 
 @cache
-def _session() -> Any:
+def propeller_session() -> Any:
+    """The graph, which is read on the first call."""
     return open_session(GRAPH_PATH.read_bytes())

@@ -8,6 +8,7 @@ from edge import __version__
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.files import staged_file
+from edge.loading import load_inputs
 from edge.pipeline.core import Pipeline
 from edge.records.times import iso_time
 from edge.tools.commission.check_plant import check_installation
@@ -29,7 +30,7 @@ def run(args: Namespace) -> int:
     if args.out and args.out.exists() and not is_sheet(args.out):
         raise UserError(f"{args.out} is not a commissioning sheet, and would be replaced. Choose another --out.")
     config = load_config(args.config)
-    pipeline = Pipeline(config)
+    pipeline = Pipeline(config, load_inputs(config))
     print(f"{args.config} is valid.", *overview(config, pipeline), sep="\n")
     if not args.captures:
         return 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edge.config.load import load_config
 from edge.errors import UserError
-from edge.pipeline.predict.expected import TARGET
+from edge.loading import FUEL_TARGET
 from edge.tools.train.options import add_table_options, day_first, mapped_sources
 from edge.tools.train.request import FAMILY_NAMES, Request
 from edge.tools.train.run import run_training
@@ -16,7 +16,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("tables", type=Path, nargs="+", metavar="TABLE", help="CSV or xlsx tables, exports or captures")
     add("--out", type=Path, required=True, metavar="DIR", help="for model.onnx, metrics.json and report.html")
-    add("--target", default=TARGET, metavar="CHANNEL", help=f"default: {TARGET}; stw_kn or sog_kn for a speed model")
+    add(
+        "--target",
+        default=FUEL_TARGET,
+        metavar="CHANNEL",
+        help=f"default: {FUEL_TARGET}; stw_kn or sog_kn for a speed model",
+    )
     add("--input", action="append", default=[], metavar="COLUMN", help="default: rpm, pitch, speeds, wind and draft")
     add_table_options(parser)
     add("--range", action="append", default=[], metavar="CHANNEL=LOW:HIGH", help="use only the rows inside this range")

@@ -16,6 +16,7 @@ from edge.gateway.inbox import Inbox
 from edge.gateway.journal import Journal
 from edge.gateway.ports.readers import Ports
 from edge.gateway.storage import Storage
+from edge.loading import load_inputs
 from edge.outbox.outbox import Outbox
 from edge.pipeline.core import Pipeline
 from edge.records.events import CONFIG, GATEWAY, STOP, TICK, Event
@@ -54,7 +55,7 @@ class Gateway:
             self._ports = Ports(self.inbox)
             self._ports.configure(config)
             opened.callback(self._ports.stop)
-            self._journal = Journal(config, self._outbox)
+            self._journal = Journal(config, load_inputs(config), self._outbox)
             self._journal.recover(lambda: notify("EXTEND_TIMEOUT_USEC=60000000"))
             self._clock = Clock(host, self.inbox.opened_ms, self._journal.last_ms)
             boot = self._clock.boot(f"{status.boot_id} {__version__}")
@@ -130,7 +131,8 @@ class Gateway:
         try:
             config = load_config(self._config_path)
             _check_reloadable(self.config, config)
-            pipeline, bridge = Pipeline(config), Bridge(config)
+            inputs = load_inputs(config)
+            pipeline, bridge = Pipeline(config, inputs), Bridge(config)
             is_same_link = (config.links, config.mqtt) == (self.config.links, self.config.mqtt)
             uplink = self._uplink if is_same_link else Uplink(config, self._outbox)
         except (UserError, OSError) as error:
@@ -144,7 +146,7 @@ class Gateway:
         if pipeline.config_id != self._journal.pipeline.config_id:
             # The old filters give up the rows that they hold, which would not fit the new ones.
             self._journal.record([(second_ms - 1, GATEWAY, STOP, "")])
-        self._journal.reconfigure(config, pipeline)
+        self._journal.reconfigure(config, inputs, pipeline)
         self._ports.configure(config)
         self._bridge.stop()
         self._bridge = bridge

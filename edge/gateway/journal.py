@@ -18,6 +18,7 @@ from edge.capture.writer import CaptureWriter, Place
 from edge.config.load import Config
 from edge.outbox.outbox import Outbox
 from edge.pipeline.core import Pipeline
+from edge.pipeline.inputs import Inputs
 from edge.records.events import GATEWAY, Event
 from edge.records.types import Alert, Record
 
@@ -39,11 +40,11 @@ class Checkpoint(msgspec.Struct):
 class Journal:
     """Call `recover` first."""
 
-    def __init__(self, config: Config, outbox: Outbox) -> None:
-        self.pipeline = Pipeline(config)
+    def __init__(self, config: Config, inputs: Inputs, outbox: Outbox) -> None:
+        self.pipeline = Pipeline(config, inputs)
         self.last_ms = 0
         self.problem = ""
-        self._config, self._outbox = config, outbox
+        self._config, self._inputs, self._outbox = config, inputs, outbox
         self._folder = config.storage.dir / "captures"
         self._redater = Redater()
         self._unfed: list[Event] = []
@@ -96,12 +97,12 @@ class Journal:
         """The core whose health describes the present."""
         return self._preview or self.pipeline
 
-    def reconfigure(self, config: Config, pipeline: Pipeline) -> None:
+    def reconfigure(self, config: Config, inputs: Inputs, pipeline: Pipeline) -> None:
         """Carry on with a new core, from the last event that was recorded."""
         self._unreported += self._feed(self._redater.feed(self._unfed))
         self._unfed = []
         pipeline.restore(self.pipeline.snapshot())
-        self._config, self.pipeline, self._preview = config, pipeline, None
+        self._config, self._inputs, self.pipeline, self._preview = config, inputs, pipeline, None
         self.capture.max_bytes = config.storage.captures_mb * 1e6
         # A crash must not leave events of the old config to be read under the new one.
         self._committed_ms = -COMMIT_MS
@@ -127,7 +128,7 @@ class Journal:
 
     def _previewing(self) -> Pipeline:
         if self._preview is None:
-            self._preview = Pipeline(self._config)
+            self._preview = Pipeline(self._config, self._inputs)
             self._preview.restore(self.pipeline.snapshot())
         return self._preview
 
@@ -149,7 +150,7 @@ class Journal:
         return checkpoint.place
 
     def _start_afresh(self, why: str) -> None:
-        self.pipeline = Pipeline(self._config)
+        self.pipeline = Pipeline(self._config, self._inputs)
         self.problem = f"{why}, so the fuel account has started afresh"
         log.error("%s", self.problem)
 
@@ -171,7 +172,7 @@ class Journal:
             except Exception:
                 log.exception("a bug in the core stops it reading the last capture. Please report it, with that file.")
                 self.problem = "the readings before the last crash were skipped, because they crash the core"
-                self.pipeline = Pipeline(self._config)
+                self.pipeline = Pipeline(self._config, self._inputs)
                 self.pipeline.restore(snapshot)
         self.last_ms = events[-1][0]
         self._start_afresh("the saved state crashes the core")

@@ -18,6 +18,7 @@ from edge.pipeline.align.stage import Aligner
 from edge.pipeline.clean.stage import Cleaner
 from edge.pipeline.decode.meters import meter_health
 from edge.pipeline.decode.stage import Decoder, DecodeState
+from edge.pipeline.inputs import Inputs
 from edge.pipeline.predict.stage import Predictor
 from edge.pipeline.rows import Rows
 from edge.pipeline.state import pack, unpack
@@ -53,16 +54,16 @@ class Snapshot(Struct):
 
 
 class Pipeline:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, inputs: Inputs) -> None:
         self._config = config
         self.state = CoreState()
         self._start_front()
         self._bow = Bow()
-        self._predictor = Predictor(config, self._cleaner.delay_s)
+        self._predictor = Predictor(config, inputs, self._cleaner.delay_s)
         self.model_id = self._predictor.model_id
         self._motion = Motion()
         self._activity = Activity(config)
-        self._adviser = Adviser(config)
+        self._adviser = Adviser(config, inputs)
         self._account = Account(config)
         self._alerts = Alerts(config, self.model_id)
         self._trips = Trips(config)

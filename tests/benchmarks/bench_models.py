@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edge.config.load import load_config
-from edge.pipeline.predict.stage import Predictor
 from edge.sim.simulation import Simulation
 from edge.tables.read import read_table
 from tests.support.cli import EDGE
+from tests.support.core import predictor_for
 from tests.support.fuel_data import PLANT, rows_of, tug_columns, tug_config, write_table
 
 TARGET = "propulsion_fuel_kg_h"
@@ -41,9 +41,9 @@ MONTH_ROWS = 30 * 86_400
 RESIDENT = """
 import sys, pathlib
 from edge.config.load import load_config
-from edge.pipeline.predict.stage import Predictor
+from tests.support.core import predictor_for
 from tests.support.fuel_data import rows_of, tug_columns
-predictor, columns = Predictor(load_config(pathlib.Path(sys.argv[1])), 8), tug_columns(600)
+predictor, columns = predictor_for(load_config(pathlib.Path(sys.argv[1])), 8), tug_columns(600)
 columns["stw_kn"] = columns["sog_kn"]
 for second in range(600):
     predictor.process(rows_of(columns, second, second + 1))
@@ -149,7 +149,7 @@ def dead_meter(data, folder):
         rows = rows_of({name: samples.numbers(name) for name in samples.names if name.endswith(("rpm", "kn", "kg_h"))})
         hidden = slice(start, start + 300)
         rows.values["genset1_fuel_kg_h"][hidden] = np.nan
-        Predictor(load_config(config), 8).process(rows)
+        predictor_for(load_config(config), 8).process(rows)
         inside = (rows.values["predicted_low_kg_h"] <= true) & (true <= rows.values["predicted_high_kg_h"])
         results.append((error_pct(rows.values["predicted_fuel_kg_h"][hidden], true[hidden]), inside[hidden].mean()))
     known = ~np.isnan(true)
@@ -167,7 +167,7 @@ def cost_aboard(folder):
     sizes = []
     for label, model in (("day-one", ""), ("trained, with LSTM", forecast_config(folder, "lstm-class"))):
         config = tug_config(folder, model, PLANT)
-        predictor, singles = Predictor(config, 8), [rows_of(columns, at, at + 1) for at in range(2000)]
+        predictor, singles = predictor_for(config, 8), [rows_of(columns, at, at + 1) for at in range(2000)]
         predictor.process(singles.pop(0))
         start = time.process_time()
         for rows in singles:

@@ -19,9 +19,7 @@ from threadpoolctl import threadpool_limits
 from edge.config.hull import HullSettings
 from edge.config.load import Config, load_config
 from edge.config.vessel import VesselSettings
-from edge.pipeline.core import Pipeline
 from edge.pipeline.voyage.activity import TRANSIT
-from edge.pipeline.voyage.speed_advice import Adviser
 from edge.records.types import Seconds
 from edge.sim.craft import Weather
 from edge.sim.simulation import START_S, Simulation
@@ -34,6 +32,7 @@ from models.features import feature_matrix, feature_names
 from models.hull.holtrop import CalmWater
 from models.hull.particulars import MS_PER_KN
 from tests.models.hull.test_resistance import SHIP_1982, SHIP_1984
+from tests.support.core import adviser_for, pipeline_for
 from tests.support.transits import BREEZE, TRIALS, advised, config_of, rows_of, sailed, sailed_kg
 
 # Heading north: wind of 8 m/s and current of 1.5 kn, each from ahead and from astern.
@@ -92,7 +91,7 @@ def advice(folder, vessel):
         ("an ordinary day, with no slow runs", "day", None, (11,)),
     ):
         for seed in seeds:
-            pipeline = Pipeline(config)
+            pipeline = pipeline_for(config)
             pipeline.feed(list(Simulation(vessel, scenario, seed=seed, weather=sea).events()))
             speeds_kn = [_advised_kn(config, pipeline.snapshot(), vessel, weather) for weather in WEATHERS]
             pairs = zip(speeds_kn, WEATHERS, strict=True)
@@ -105,7 +104,7 @@ def advice(folder, vessel):
 
 
 def _advised_kn(config, snapshot, vessel, weather):
-    pipeline = Pipeline(config)
+    pipeline = pipeline_for(config)
     pipeline.restore(snapshot)
     simulation = Simulation(vessel, [Transit(1, 0, 8)], weather=weather, start_s=START_S + 86_400)
     blocks = [record.values for record in pipeline.feed(list(simulation.events())) if isinstance(record, Seconds)]
@@ -114,7 +113,7 @@ def _advised_kn(config, snapshot, vessel, weather):
 
 
 def cost(folder):
-    adviser, columns = Adviser(config_of(folder)), sailed(later_s=86_400)
+    adviser, columns = adviser_for(config_of(folder)), sailed(later_s=86_400)
     advised(adviser, sailed())
     for label, is_transit in (("in transit", True), ("otherwise", False)):
         indexes = np.flatnonzero((columns["activity"] == TRANSIT) == is_transit)[:4000]
@@ -123,7 +122,7 @@ def cost(folder):
         for rows in singles:
             adviser.process(rows)
         print(f"Live, {label}: {1000 * (time.process_time() - start_s) / len(singles):.3f} ms a row (target 0.5)")
-    for label, each in (("with advice", adviser), ("with no meters", Adviser(load_config(None)))):
+    for label, each in (("with advice", adviser), ("with no meters", adviser_for(load_config(None)))):
         rows, start_s = rows_of(columns), time.process_time()
         each.process(rows)
         print(f"Replay of transits {label}: {1e6 * (time.process_time() - start_s) / len(rows):.1f} us a row")

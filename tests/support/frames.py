@@ -4,7 +4,7 @@ import struct
 from functools import reduce
 
 from edge.config.load import load_config
-from edge.pipeline.core import Pipeline
+from tests.support.core import pipeline_for
 
 NOON_S = 1_772_539_200  # 2026-03-03T12:00:00Z
 
@@ -47,7 +47,7 @@ def config_from(text, folder):
 
 
 def run_pipeline(config, events):
-    pipeline = Pipeline(config)
+    pipeline = pipeline_for(config)
     return pipeline.feed(list(events)) + pipeline.finish()
 
 

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from edge.capture.reader import open_recordings
 from edge.config.load import load_config
-from edge.pipeline.core import Pipeline
 from edge.records.status import PortStatus, Status
 from edge.records.types import Seconds
 from edge.replay import Replay
 from edge.sim.simulation import Simulation
+from tests.support.core import pipeline_for
 
 
 def working_day(data, folder, hours=8):
@@ -22,7 +22,7 @@ def working_day(data, folder, hours=8):
         Simulation("tug", "day", duration_s=round(hours * 3600)).write(folder)
         capture, config_path = folder / "capture.log.gz", folder / "vessel.toml"
     config = load_config(config_path)
-    pipeline, ports = Pipeline(config), dict.fromkeys(config.ports, PortStatus("ok", "", 4.0, 0.3))
+    pipeline, ports = pipeline_for(config), dict.fromkeys(config.ports, PortStatus("ok", "", 4.0, 0.3))
     events = (event for block in Replay(open_recordings([capture], None, None), config).blocks() for event in block)
     commits = []
     for tenth, some in groupby(events, lambda event: event[0] // 10_000):

@@ -1,27 +1,18 @@
 """The frozen side of the prediction: what each drive should burn, by the trained model or the day-one model."""
 
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from edge.config.drives import Drive, hull_drive, rated_shafts, vessel_constants
 from edge.config.load import Config, fingerprint
-from edge.errors import UserError
 from edge.pipeline.rows import Rows
-from edge.records.channels import channel
 from edge.records.types import Floats
 from models.features import TRUE_WIND
-from models.file import ModelFile
 from models.fuel import FuelModel
 from models.hull.particulars import outside_method
 from models.propeller import OVERSPEED_RATIO
-from models.runtime import ModelError
 
-T = TypeVar("T")
-
-TARGET = "propulsion_fuel_kg_h"
 TOP_FROUDE = 0.4  # about the most that a displacement hull makes
 _TURNING_RPM = 1.0  # from here on, a shaft with no rated speed takes a share of the burn
 
@@ -38,37 +29,12 @@ def model_inputs(config: Config, rows: Rows, names: Iterable[str]) -> dict[str, 
     return {name: np.full(len(rows), constants[name]) if name in constants else rows.value(name) for name in names}
 
 
-def check_inputs_aboard(config: Config, names: Mapping[str, str]) -> None:
-    """Raise ModelError for an input that this vessel can never supply."""
-    for name in names.keys() - vessel_constants(config).keys():
-        if name in ("draft_m", "wave_height_m"):
-            raise ModelError(f"needs {name}, which no sensor gives. Add it under [vessel]")
-        try:
-            channel(name)
-        except KeyError:
-            raise ModelError(f"needs {name!r}, which is no channel. Train it with --map, or without that") from None
-        shaft = name.removesuffix("_rpm").removesuffix("_pitch_pct")
-        if shaft != name and config.shafts and shaft not in config.shafts:
-            raise ModelError(f"needs {name}, but the config's shafts are {', '.join(config.shafts)}")
-
-
-def load_aboard(config: Config, kind: str, path: Path, build: Callable[[ModelFile], T]) -> T:
-    try:
-        file = ModelFile.load(path, kind)
-        if file.card.target != TARGET:
-            raise ModelError(f"predicts {file.card.target!r}. Aboard, the target must be {TARGET}")
-        check_inputs_aboard(config, file.card.inputs)
-        return build(file)
-    except ModelError as error:
-        raise UserError(f"[model]: {path}: {error}.") from None
-
-
 class Expectation:
-    def __init__(self, config: Config, drives: list[Drive]) -> None:
+    def __init__(self, config: Config, drives: list[Drive], trained: FuelModel | None) -> None:
         self._config, self._drives = config, drives
         self._shafts = rated_shafts(config)
         self._hull = None if config.shafts else hull_drive(config, "speed_kn")
-        self._trained = load_aboard(config, "fuel", config.model.path, FuelModel) if config.model.path else None
+        self._trained = trained
         self._live_notices: list[str] = []
         self.is_possible = bool(self._trained or self._shafts or self._hull)
         self.model_count = 2 if self._trained else 1

@@ -1,12 +1,8 @@
 """Forecasts and the activity class, for a vessel whose config names a sequence model."""
 
-from pathlib import Path
-
 import numpy as np
 from msgspec import Struct
 
-from edge.config.load import Config
-from edge.pipeline.predict.expected import load_aboard
 from edge.pipeline.rows import Rows
 from edge.records.channels import Quality
 from edge.records.types import Times
@@ -26,8 +22,8 @@ class ForecastState(Struct):
 class Forecaster:
     """The rows of a step carry the forecast made from the steps before it."""
 
-    def __init__(self, config: Config, path: Path) -> None:
-        self._model = load_aboard(config, "forecast", path, ForecastModel)
+    def __init__(self, model: ForecastModel) -> None:
+        self._model = model
         self.model_id = self._model.file.id
 
     def start(self) -> ForecastState:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from edge.config.drives import Drive, drives_of
 from edge.config.load import Config, fingerprint
+from edge.pipeline.inputs import Inputs
 from edge.pipeline.predict.expected import Expectation, water_speed_kn
 from edge.pipeline.predict.forecast import Forecaster, ForecastState
 from edge.pipeline.rows import Rows
@@ -35,15 +36,14 @@ class PredictState(Struct):
 
 
 class Predictor:
-    def __init__(self, config: Config, filter_delay_s: int) -> None:
-        """Raises UserError for a model file that cannot be used."""
+    def __init__(self, config: Config, inputs: Inputs, filter_delay_s: int) -> None:
         self._rated_rpm = {name: shaft.rated_rpm for name, shaft in config.shafts.items()}
         self._delay_s = filter_delay_s
         self._drives = drives_of(config)
-        self._expectation = Expectation(config, self._drives)
+        self._expectation = Expectation(config, self._drives, inputs.fuel_model)
         self._correction = Correction(ABOARD, filter_delay_s)
         self._interval = Interval(ABOARD, filter_delay_s)
-        self._forecaster = Forecaster(config, config.model.forecast_path) if config.model.forecast_path else None
+        self._forecaster = Forecaster(inputs.forecast_model) if inputs.forecast_model else None
         self._basis = fingerprint(self._expectation.model_id, self._drives, ABOARD)
         self.model_id = "+".join(part.model_id for part in (self._expectation, self._forecaster) if part)
         self.state = PredictState()

@@ -4,7 +4,6 @@ Wind, tide and a hull's way all change slowly, so the stage looks at every fifth
 """
 
 from itertools import pairwise
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from msgspec import Struct, field
@@ -15,18 +14,14 @@ from edge.advice.curve import ODD_RUN, Curve, NoAdvice, fit_curve
 from edge.advice.economy import sweep, water_speed_kn
 from edge.advice.observe import Conditions, Vectors, known_or, vectors
 from edge.advice.runs import RunLog
-from edge.advice.tide import TideTable
 from edge.config.load import Config, fingerprint
-from edge.errors import UserError
-from edge.pipeline.predict.expected import check_inputs_aboard, model_inputs
+from edge.pipeline.inputs import Inputs
+from edge.pipeline.predict.expected import model_inputs
 from edge.pipeline.rows import Rows
 from edge.pipeline.voyage.activity import TRANSIT
 from edge.records.channels import Quality
 from edge.records.types import Floats, Times
 from edge.records.vectors import bearing_deg
-from models.file import ModelFile
-from models.hull.speed_model import SpeedModel
-from models.runtime import ModelError
 
 Mask = NDArray[np.bool_]
 Indexes = NDArray[np.intp]
@@ -55,12 +50,9 @@ class AdviseState(Struct):
 
 
 class Adviser:
-    def __init__(self, config: Config) -> None:
-        """Raises UserError for a tide table or speed model that cannot be used."""
-        self._config, settings = config, config.advice
-        self._tide = TideTable(settings.tide_table, ZoneInfo(config.vessel.timezone)) if settings.tide_table else None
-        self._knows_current = bool(self._tide or settings.still_water)
-        self._speed_model = _load_speed_model(config)
+    def __init__(self, config: Config, inputs: Inputs) -> None:
+        self._config, self._tide, self._speed_model = config, inputs.tide_table, inputs.speed_model
+        self._knows_current = bool(self._tide or config.advice.still_water)
         self._is_metered = any(consumer.role != "auxiliary" for consumer in config.consumers.values())
         self._basis = fingerprint(config.vessel.id, sorted((name, c.role) for name, c in config.consumers.items()))
         self._fit: tuple[np.ndarray, Curve | str] | None = None
@@ -181,17 +173,6 @@ class Adviser:
             except NoAdvice as lacking:
                 self._fit = runs, str(lacking)
         return self._fit[1]
-
-
-def _load_speed_model(config: Config) -> SpeedModel | None:
-    if (path := config.advice.speed_model) is None:
-        return None
-    try:
-        model = SpeedModel(ModelFile.load(path, "speed"))
-        check_inputs_aboard(config, model.file.card.inputs)
-    except ModelError as error:
-        raise UserError(f"advice.speed_model: {path}: {error}.") from None
-    return model
 
 
 def _stretches(indexes: Indexes, breaks_after: Mask) -> list[Indexes]:

@@ -9,10 +9,10 @@ from edge.advice import observe
 from edge.advice.curve import NoAdvice, fit_curve
 from edge.advice.runs import RunLog
 from edge.advice.speed_loss import weekly_speed_loss
-from edge.advice.tide import TideTable
 from edge.config.hull import hull_of
 from edge.config.load import Config
 from edge.errors import UserError
+from edge.loading import read_tide_table
 from edge.records.types import Minute
 from edge.tools.advise import report
 from edge.tools.advise.answer import Answer, Passage, arrival_s
@@ -34,7 +34,7 @@ def answer_question(
         return [Section("Economical speed", [Notice(f"No advice can be given: {lacking}.")]), *closing]
 
     table, is_general = config.advice.tide_table, not passage and given.course_deg is None
-    tide = None if table is None or is_general else TideTable(table, zone)
+    tide = None if table is None or is_general else read_tide_table(table, zone)
     end_s = depart_s
     # The tide is averaged over the passage, whose length depends on the speed chosen for that tide.
     for _ in range(3 if passage and tide else 1):

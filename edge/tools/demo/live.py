@@ -18,6 +18,7 @@ from edge.displays.fleet import serve
 from edge.errors import Failure
 from edge.formats.wording import duration
 from edge.gateway.journal import Journal
+from edge.loading import load_inputs
 from edge.outbox.outbox import Outbox
 from edge.shore.store import Store
 from edge.sim.live import LiveSim
@@ -120,7 +121,7 @@ def _sail_history(voyage: Simulation, history_s: int, config_path: Path) -> None
     """Leave the gateway's storage as if it had been running, so that there is something to look at."""
     config = load_config(config_path)
     with closing(Outbox(config.storage.dir, int(config.storage.outbox_mb * 1e6))) as outbox:
-        journal = Journal(config, outbox)
+        journal = Journal(config, load_inputs(config), outbox)
         journal.recover(lambda: None)
         journal.record([event for _, events in islice(voyage.recording(), history_s) for event in events])
         journal.close()

@@ -3,10 +3,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from edge.advice.tide import TideTable
 from edge.config.hull import hull_of
 from edge.config.load import load_config
 from edge.errors import UserError
+from edge.loading import read_tide_table
 from edge.records.times import parse_time_s
 
 HEADER = "time,current_speed_kn,current_dir_deg\n"
@@ -20,7 +20,7 @@ TUG = {"length_m": 30, "beam_m": 11, "draft_m": 3.6, "displacement_t": 620}
 
 def tide_of(folder, text):
     (folder / "tide.csv").write_bytes(text.encode())
-    return TideTable(folder / "tide.csv", ZoneInfo("Asia/Singapore"))
+    return read_tide_table(folder / "tide.csv", ZoneInfo("Asia/Singapore"))
 
 
 @pytest.mark.parametrize("text", [CLEAN, AS_SAVED])

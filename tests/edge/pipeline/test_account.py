@@ -6,9 +6,9 @@ from itertools import pairwise
 import pytest
 
 from edge.formats.folder import write_output
-from edge.pipeline.core import Pipeline
 from edge.records.types import Fuel
 from tests.support.cli import read_csv
+from tests.support.core import pipeline_for
 from tests.support.frames import NOON_S, config_from, exchange, of_type, run_pipeline
 from tests.support.plant import PLANT, Plant
 
@@ -141,10 +141,10 @@ def test_flow_that_disagrees_with_its_totaliser_is_disputed(tmp_path):
 
 
 def test_the_account_carries_on_through_a_change_of_config(config, tmp_path):
-    plant, before = Plant().run(90), Pipeline(config)
+    plant, before = Plant().run(90), pipeline_for(config)
     records = before.feed([*plant.events, (plant.time_s * 1000 - 1, "-", "stop", "")])
     plant.events = []
-    after = Pipeline(config_from(PLANT.replace("rated_kw = 1000", "rated_kw = 1100"), tmp_path))
+    after = pipeline_for(config_from(PLANT.replace("rated_kw = 1000", "rated_kw = 1100"), tmp_path))
     after.restore(before.snapshot())
     records += after.feed(plant.run(100, is_gateway_on=False).run(90).events) + after.finish()
     assert Account(records, "main").total_kg == pytest.approx(plant.true_kg["main"], abs=0.002)
@@ -219,9 +219,9 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
             for kind, frame in zip(("tx", "rx"), exchange(3, 4, 0, words), strict=True):
                 yield (start_s + at_s) * 1000, "fuel", kind, frame
 
-    evening = Pipeline(config_from(text, tmp_path))
+    evening = pipeline_for(config_from(text, tmp_path))
     records = evening.feed([*polls(NOON_S, 100_000, 35, 0), ((NOON_S + 61) * 1000, "-", "stop", "")])
-    morning = Pipeline(config_from(text.replace("512", "600"), tmp_path))
+    morning = pipeline_for(config_from(text.replace("512", "600"), tmp_path))
     morning.restore(evening.snapshot())
     records += morning.feed(list(polls(NOON_S + 36_000, 100_000, 15, 60))) + morning.finish()
     assert sum(fuel.fuel_l for fuel in Account(records, "gen").intervals) == pytest.approx(1, abs=0.001)
@@ -231,7 +231,7 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
 def test_any_gaps_restarts_and_resets_add_up_and_count_nothing_twice(config, tmp_path, seed):
     rng = random.Random(seed)
     # Local midnight in Auckland falls ten minutes in.
-    plant, pipeline, records = Plant(time_s=NOON_S - 4200), Pipeline(config), []
+    plant, pipeline, records = Plant(time_s=NOON_S - 4200), pipeline_for(config), []
     states = [(0, 0, 0, 0), (90, 0, 15, 360), (200, 8, 72, 360), (260, 1, 150, 360)]
     for _ in range(14):
         plant.rpm, plant.sog_kn, plant.burn_kg_h, plant.spill_kg_h = rng.choice(states)
@@ -243,7 +243,7 @@ def test_any_gaps_restarts_and_resets_add_up_and_count_nothing_twice(config, tmp
         if fault in ("power cut", "stop", "reset unseen"):
             plant.run(seconds, is_gateway_on=False)
             records += pipeline.feed(plant.events)
-            snapshot, pipeline, plant.events = pipeline.snapshot(), Pipeline(config), []
+            snapshot, pipeline, plant.events = pipeline.snapshot(), pipeline_for(config), []
             pipeline.restore(snapshot)
             plant.events.append((plant.time_s * 1000, "-", "boot", ""))
         if fault == "silent":

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from edge.errors import UserError
-from edge.pipeline.predict.stage import Predictor, PredictState
+from edge.pipeline.predict.stage import PredictState
 from edge.pipeline.state import pack, unpack
 from edge.records.channels import Quality
+from tests.support.core import predictor_for
 from tests.support.fuel_data import PLANT, START_S, rows_of, tug_columns, tug_config
 
 DELAY_S = 8
@@ -17,7 +18,7 @@ ELECTRIC = PLANT.replace('engine = "port"', "").replace('engine = "stbd"', "")
 
 
 def run(config, columns, **options):
-    predictor, rows = Predictor(config, DELAY_S), rows_of(columns, **options)
+    predictor, rows = predictor_for(config, DELAY_S), rows_of(columns, **options)
     predictor.process(rows)
     return rows, predictor
 
@@ -48,7 +49,7 @@ def test_a_dead_meter_is_bridged_through_load_changes_while_the_other_engine_lea
 def test_a_suspect_meter_teaches_nothing(tmp_path):
     rows = rows_of(tug_columns(300))
     rows.quality["port_fuel_kg_h"] = np.full(300, Quality.SUSPECT, np.uint8)
-    Predictor(tug_config(tmp_path), DELAY_S).process(rows)
+    predictor_for(tug_config(tmp_path), DELAY_S).process(rows)
     assert np.array_equal(rows.work["port/predicted_kg_h"], rows.work["port/expected_kg_h"])
 
 
@@ -73,7 +74,7 @@ def test_any_split_with_restarts_gives_identical_numbers(tmp_path, seed, plant):
     whole = run(config, columns, time_s=time_s)[0]
     saved = pack(PredictState())
     for start, end in pairwise([0, *np.unique(random.integers(1, 900, 200)), 900]):
-        predictor, rows = Predictor(config, DELAY_S), rows_of(columns, start, end, time_s)
+        predictor, rows = predictor_for(config, DELAY_S), rows_of(columns, start, end, time_s)
         predictor.state = unpack(saved, PredictState)
         predictor.process(rows)
         saved = pack(predictor.state)
@@ -84,7 +85,10 @@ def test_any_split_with_restarts_gives_identical_numbers(tmp_path, seed, plant):
 
 def test_a_changed_model_starts_the_correction_afresh(tmp_path):
     old = run(tug_config(tmp_path), tug_columns(300))[1]
-    new, rows = Predictor(tug_config(tmp_path, "[model]\nsfoc_g_kwh = 230"), DELAY_S), rows_of(tug_columns(301), 300)
+    new, rows = (
+        predictor_for(tug_config(tmp_path, "[model]\nsfoc_g_kwh = 230"), DELAY_S),
+        rows_of(tug_columns(301), 300),
+    )
     new.state = old.state
     new.process(rows)
     assert new.model_id != old.model_id
@@ -133,8 +137,8 @@ def test_with_no_shaft_sensor_the_hull_gives_a_flagged_estimate(tmp_path):
 
 def test_with_nothing_to_predict_it_says_why_and_leaves_onnxruntime_alone():
     script = (
-        "import sys; from edge.config.load import load_config; from edge.pipeline.predict.stage import Predictor;"
-        "from tests.support.fuel_data import rows_of; p = Predictor(load_config(None), 0);"
+        "import sys; from edge.config.load import load_config; from tests.support.core import predictor_for;"
+        "from tests.support.fuel_data import rows_of; p = predictor_for(load_config(None), 0);"
         "p.process(rows_of({'shaft1_rpm': [100]})); print(*p.notices(), 'onnxruntime' in sys.modules)"
     )
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
@@ -146,4 +150,4 @@ def test_a_bad_model_file_is_refused(tmp_path, content, problem):
     if content is not None:
         (tmp_path / "m.onnx").write_bytes(content)
     with pytest.raises(UserError, match=problem):
-        Predictor(tug_config(tmp_path, '[model]\npath = "m.onnx"'), 0)
+        predictor_for(tug_config(tmp_path, '[model]\npath = "m.onnx"'), 0)

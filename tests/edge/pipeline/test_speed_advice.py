@@ -7,11 +7,12 @@ from edge.config.load import load_config
 from edge.errors import UserError
 from edge.pipeline.state import pack, unpack
 from edge.pipeline.voyage.activity import ASSIST, TRANSIT
-from edge.pipeline.voyage.speed_advice import AMOUNTS, Adviser, AdviseState
+from edge.pipeline.voyage.speed_advice import AMOUNTS, AdviseState
 from edge.records.times import iso_time
 from edge.sim.craft import CALM, CRAFT, TUG, Weather
 from edge.sim.simulation import START_S
 from edge.sim.skipper import Transit
+from tests.support.core import adviser_for
 from tests.support.transits import BREEZE, TRIALS, advised, config_of, rows_of, sailed, sailed_kg
 
 DAY_S = 86_400
@@ -21,7 +22,7 @@ FOUL = Weather(8, 0, 2.0, 180)
 
 
 def calibrated(folder, more="", vessel="tug", **options):
-    adviser = Adviser(config_of(folder, more, vessel))
+    adviser = adviser_for(config_of(folder, more, vessel))
     advised(adviser, sailed(seed=2, vessel=vessel, **options))
     return adviser
 
@@ -68,7 +69,7 @@ def test_the_amounts_for_a_trip_match_the_simulator(tmp_path, vessel):
 
 
 def test_advice_comes_only_in_transit_and_within_the_speeds_seen(tmp_path):
-    adviser, columns = Adviser(config_of(tmp_path)), sailed("day")
+    adviser, columns = adviser_for(config_of(tmp_path)), sailed("day")
     rows = advised(adviser, columns)
     given = has_advice(rows)
     assert given.sum() > 1000 and (columns["activity"] == ASSIST).any()
@@ -80,7 +81,7 @@ def test_advice_comes_only_in_transit_and_within_the_speeds_seen(tmp_path):
 
 
 def test_she_is_not_told_to_speed_up_just_because_she_has_never_gone_so_slowly(tmp_path):
-    adviser = Adviser(config_of(tmp_path))
+    adviser = adviser_for(config_of(tmp_path))
     advised(adviser, sailed("day"))
     speeds_kn = advised(adviser, sailed((Transit(1.5, 0, 4.5),), CALM, later_s=DAY_S)).value("advised_speed_kn")
     assert np.isnan(speeds_kn[:700]).all()
@@ -88,7 +89,7 @@ def test_she_is_not_told_to_speed_up_just_because_she_has_never_gone_so_slowly(t
 
 
 def test_one_service_speed_gives_no_advice(tmp_path):
-    adviser = Adviser(config_of(tmp_path))
+    adviser = adviser_for(config_of(tmp_path))
     rows = advised(adviser, sailed(tuple(Transit(3, 180 * (i % 2), 9) for i in range(6)), CALM))
     assert not has_advice(rows).any()
     assert "Sail a few at other speeds" in adviser.notices()[0]
@@ -102,7 +103,7 @@ def test_one_service_speed_gives_no_advice(tmp_path):
     ],
 )
 def test_runs_that_make_no_sense_give_no_advice(tmp_path, spoil, reason):
-    adviser, columns = Adviser(config_of(tmp_path)), sailed()
+    adviser, columns = adviser_for(config_of(tmp_path)), sailed()
     columns["propulsion_fuel_kg_h"] = spoil(columns["propulsion_fuel_kg_h"])
     advised(adviser, columns)
     assert not has_advice(next_day(adviser))[:MID_TRANSIT].any()
@@ -153,26 +154,26 @@ def test_a_tide_table_stands_in_for_the_log(tmp_path):
 
 def test_current_is_ground_track_less_water_track_unless_a_sentence_gives_it():
     columns = sailed(NORTH, Weather(0, 0, 1.5, 110), without=["fuel", "propulsion"])
-    rows = advised(Adviser(load_config(None)), columns)
+    rows = advised(adviser_for(load_config(None)), columns)
     assert rows.value("current_speed_kn")[300:800] == pytest.approx(1.5, abs=0.1)  # four times the noise
     assert rows.value("current_dir_deg")[300:800] == pytest.approx(110, abs=4)
     assert np.isnan(rows.value("current_speed_kn")[columns["activity"] != TRANSIT]).all()
     assert "advised_speed_kn" not in rows.values
     stated = {"current_speed_kn": np.full(len(rows), 0.7), "current_dir_deg": np.full(len(rows), 40.0)}
-    assert (advised(Adviser(load_config(None)), columns | stated).value("current_speed_kn") == 0.7).all()
+    assert (advised(adviser_for(load_config(None)), columns | stated).value("current_speed_kn") == 0.7).all()
     del columns["heading_deg"]
-    assert "current_speed_kn" not in advised(Adviser(load_config(None)), columns).values
+    assert "current_speed_kn" not in advised(adviser_for(load_config(None)), columns).values
 
 
 def test_any_split_with_restores_gives_the_same_bits(tmp_path):
     config, columns = config_of(tmp_path), sailed(TRIALS[:7])
     columns["stw_kn"][5000:5050] = np.nan
-    whole = advised(Adviser(config), columns)
+    whole = advised(adviser_for(config), columns)
     assert has_advice(whole).sum() > 1000
     cuts = {0, len(whole), *range(6000, 6200), *np.random.default_rng(3).integers(len(whole), size=60).tolist()}
     state, parts = pack(AdviseState()), []
     for start, end in pairwise(sorted(cuts)):
-        adviser = Adviser(config)
+        adviser = adviser_for(config)
         adviser.state = unpack(state, AdviseState)
         adviser.process(rows := rows_of(columns, slice(start, end)))
         state, parts = pack(adviser.state), [*parts, rows]
@@ -183,7 +184,7 @@ def test_any_split_with_restores_gives_the_same_bits(tmp_path):
 
 def test_the_runs_outlive_a_config_change_but_not_a_change_of_vessel_or_a_season(tmp_path):
     def advises(config, later_s=DAY_S):
-        adviser = Adviser(config)
+        adviser = adviser_for(config)
         adviser.state = unpack(saved, AdviseState)
         return has_advice(advised(adviser, sailed(NORTH, CALM, later_s=later_s)))[MID_TRANSIT]
 
@@ -196,4 +197,4 @@ def test_the_runs_outlive_a_config_change_but_not_a_change_of_vessel_or_a_season
 @pytest.mark.parametrize(("key", "message"), [("tide_table", "there is no file"), ("speed_model", "No such file")])
 def test_a_missing_file_is_named_with_its_key(tmp_path, key, message):
     with pytest.raises(UserError, match=f"advice.{key}.*{message}"):
-        Adviser(config_of(tmp_path, f'[advice]\n{key} = "absent"'))
+        adviser_for(config_of(tmp_path, f'[advice]\n{key} = "absent"'))

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from edge.config.load import load_config
-from edge.pipeline.core import Pipeline
 from edge.records.types import Alert, Fuel, Minute, Trip, Vessel
 from edge.sim.simulation import Simulation
+from tests.support.core import pipeline_for
 from tests.support.frames import config_from, of_type, rows_of, run_pipeline, sentence
 
 CASES = {
@@ -42,13 +42,13 @@ def whole(request, tmp_path_factory):
 @pytest.mark.parametrize("seed", range(3))
 def test_any_split_with_restores_gives_the_same_records(whole, seed):
     config, events, wanted = whole
-    rng, pipeline, records, at = random.Random(seed), Pipeline(config), [], 0
+    rng, pipeline, records, at = random.Random(seed), pipeline_for(config), [], 0
     while at < len(events):
         size = rng.choice([0, 1, 3, 20, 20, 50, 50, 50, 200, 700 * seed])
         records += pipeline.feed(events[at : at + size])
         at += size
         if rng.random() < 0.05:
-            snapshot, pipeline = pipeline.snapshot(), Pipeline(config)
+            snapshot, pipeline = pipeline.snapshot(), pipeline_for(config)
             pipeline.restore(snapshot)
     found = comparable(records + pipeline.finish())
     for part in wanted:

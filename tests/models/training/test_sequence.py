@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from edge.pipeline.predict.stage import Predictor, PredictState
+from edge.pipeline.predict.stage import PredictState
 from edge.pipeline.state import pack, unpack
 from models.file import Card, ModelFile
 from models.forecast import ForecastModel, windows_of
@@ -11,6 +11,7 @@ from models.runtime import ModelError
 from models.training.export import features_seen
 from models.training.sequence.gaps import Autoencoder, held, with_gaps
 from models.training.sequence.train import BASELINE, train_sequences
+from tests.support.core import predictor_for
 from tests.support.fuel_data import rows_of, tug_config
 
 NAMES = ["propulsion_fuel_kg_h", "sog_kn"]
@@ -77,10 +78,10 @@ def test_aboard_any_split_gives_the_same_forecasts(fitted, tmp_path):
     columns = dict(zip(NAMES, np.repeat(ferry(80), 15, axis=0).T + np.linspace(0, 1, 1200), strict=True))
     time_s = np.arange(1200) + 5000 * (np.arange(1200) > 700)
     whole = rows_of(columns, time_s=time_s)
-    Predictor(config, 0).process(whole)
+    predictor_for(config, 0).process(whole)
     saved, parts, edges = pack(PredictState()), [], [0, 1, 2, 14, 15, 16, 100, 700, 701, 702, 900, 1200]
     for start, end in pairwise(edges):
-        predictor, rows = Predictor(config, 0), rows_of(columns, start, end, time_s)
+        predictor, rows = predictor_for(config, 0), rows_of(columns, start, end, time_s)
         predictor.state = unpack(saved, PredictState)
         predictor.process(rows)
         saved = pack(predictor.state)

@@ -12,12 +12,13 @@ from edge.cli.main import run_command
 from edge.errors import UserError
 from edge.pipeline.state import pack, unpack
 from edge.pipeline.voyage.activity import TRANSIT
-from edge.pipeline.voyage.speed_advice import Adviser, AdviseState
+from edge.pipeline.voyage.speed_advice import AdviseState
 from edge.records.channels import ACTIVITIES
 from edge.records.times import iso_time
 from models.hull.particulars import estimate_hull
 from models.hull.power import speed_at_power_kn
 from tests.support.cli import read_csv
+from tests.support.core import adviser_for
 from tests.support.transits import advised, config_of, minutes_of, rows_of, sailed
 
 HOURS = 400
@@ -137,13 +138,13 @@ def test_aboard_a_tug_it_shows_a_fouled_hull_and_is_the_same_in_any_split(tmp_pa
     for week, share in enumerate((1.0, 0.95)):
         columns = sailed(later_s=week * 7 * 86_400)
         columns["stw_kn"] *= share
-        whole = advised(Adviser(config), columns)
+        whole = advised(adviser_for(config), columns)
         minutes += minutes_of(whole)
     clean, fouled = weekly_speed_loss(minutes, UTC)
     assert (clean.loss_pct, fouled.loss_pct) == pytest.approx((0, 5), abs=1.5)
     assert np.isnan(whole.value("expected_stw_kn")[columns["activity"] != TRANSIT]).all()
 
-    adviser, parts = Adviser(config), []
+    adviser, parts = adviser_for(config), []
     for start, end in pairwise([0, *range(400, 430), *range(437, 2000, 97)]):
         adviser.state = unpack(pack(adviser.state), AdviseState)
         adviser.process(rows := rows_of(columns, slice(start, end)))
@@ -151,4 +152,4 @@ def test_aboard_a_tug_it_shows_a_fouled_hull_and_is_the_same_in_any_split(tmp_pa
     assert np.isfinite(parts[5]).all()
     np.testing.assert_array_equal(np.concatenate(parts), whole.value("expected_stw_kn")[:end])
     with pytest.raises(UserError, match=r"advice\.speed_model.*needs (port|stbd)_rpm"):
-        Adviser(config_of(tmp_path, '[advice]\nspeed_model = "out/model.onnx"', "double-ender"))
+        adviser_for(config_of(tmp_path, '[advice]\nspeed_model = "out/model.onnx"', "double-ender"))

@@ -8,10 +8,10 @@ import pytest
 
 from edge.cli.main import run_command
 from edge.errors import UserError
-from edge.pipeline.predict.stage import Predictor
 from edge.records.channels import Quality
 from models.file import ModelFile
 from tests.support.cli import edge, read_csv
+from tests.support.core import predictor_for
 from tests.support.fuel_data import PLANT, rows_of, tug_columns, tug_config, write_table
 
 TARGET = "propulsion_fuel_kg_h"
@@ -87,7 +87,7 @@ def test_missing_or_strange_inputs_never_give_a_confident_number(trained, tmp_pa
 def test_aboard_engines_share_the_model_and_physics_stands_in(trained, tmp_path):
     config, columns = tug_config(tmp_path, f'[model]\npath = "{trained}/model.onnx"'), tug_columns(300, 2)
     columns["wind_rel_speed_ms"][200:] = columns["stbd_rpm"][-1] = np.nan
-    rows, predictor = rows_of(columns), Predictor(config, 0)
+    rows, predictor = rows_of(columns), predictor_for(config, 0)
     predictor.process(rows)
     expected = rows.values["expected_fuel_kg_h"]
     assert np.mean(np.abs(expected[:200] / columns[TARGET][:200] - 1)) < 0.04
@@ -99,7 +99,7 @@ def test_aboard_engines_share_the_model_and_physics_stands_in(trained, tmp_path)
     ]
     assert np.isfinite(rows.work["port/predicted_kg_h"]).all()
     assert predictor.model_id == ModelFile.load(trained / "model.onnx").id
-    one_by_one, singles = Predictor(config, 0), [rows_of(columns, index, index + 1) for index in range(300)]
+    one_by_one, singles = predictor_for(config, 0), [rows_of(columns, index, index + 1) for index in range(300)]
     for single in singles:
         one_by_one.process(single)
     np.testing.assert_array_equal(
@@ -109,7 +109,7 @@ def test_aboard_engines_share_the_model_and_physics_stands_in(trained, tmp_path)
 
 def test_aboard_a_model_for_other_shafts_or_of_another_format_is_refused(trained, tmp_path):
     with pytest.raises(UserError, match="needs stbd_rpm"):
-        Predictor(
+        predictor_for(
             tug_config(tmp_path, f'[model]\npath = "{trained}/model.onnx"', PLANT.replace("s.stbd]\ns", "s.aft]\ns")), 0
         )
     model = onnx.load(trained / "model.onnx")
@@ -117,7 +117,7 @@ def test_aboard_a_model_for_other_shafts_or_of_another_format_is_refused(trained
         model.metadata_props[0].value = card
         onnx.save(model, tmp_path / "m.onnx")
         with pytest.raises(UserError, match=message):
-            Predictor(tug_config(tmp_path, '[model]\npath = "m.onnx"'), 0)
+            predictor_for(tug_config(tmp_path, '[model]\npath = "m.onnx"'), 0)
 
 
 def test_a_refusal_leaves_earlier_output_alone(trained, capsys):
