@@ -25,6 +25,8 @@ _BLOCK_MS = 3_600_000
 
 
 class Replay:
+    """One pass over some recordings. Ask for `notices` and `skipped` after the last record."""
+
     def __init__(self, recordings: list[Recording], config: Config) -> None:
         self.recordings = recordings
         self.pipeline = Pipeline(config, load_inputs(config))

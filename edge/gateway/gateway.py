@@ -18,7 +18,7 @@ from edge.gateway.ports.readers import Ports
 from edge.gateway.storage import Storage
 from edge.loading import load_inputs
 from edge.outbox.outbox import Outbox
-from edge.pipeline.core import Pipeline
+from edge.pipeline.core import config_id_of
 from edge.records.events import CONFIG, GATEWAY, STOP, TICK, Event
 from edge.records.status import Status
 from edge.system.host import HostTime, notify
@@ -109,7 +109,7 @@ class Gateway:
     def _report(self, elapsed_ms: int) -> None:
         journal = self._journal
         dropped = self.inbox.dropped and f"{self.inbox.dropped:,} readings were dropped while the core was held up"
-        problems = (journal.capture.problem, journal.problem, self._storage.problem, self._reload_problem, dropped)
+        problems = (journal.capture.problem, *journal.problems, self._storage.problem, self._reload_problem, dropped)
         status = replace(
             self.status,
             time_s=self._clock.now_ms // 1000,
@@ -131,8 +131,7 @@ class Gateway:
         try:
             config = load_config(self._config_path)
             _check_reloadable(self.config, config)
-            inputs = load_inputs(config)
-            pipeline, bridge = Pipeline(config, inputs), Bridge(config)
+            inputs, bridge = load_inputs(config), Bridge(config)
             is_same_link = (config.links, config.mqtt) == (self.config.links, self.config.mqtt)
             uplink = self._uplink if is_same_link else Uplink(config, self._outbox)
         except (UserError, OSError) as error:
@@ -143,10 +142,10 @@ class Gateway:
         second_ms = self._clock.now_ms // 1000 * 1000
         earlier = [event for event in events if event[0] < second_ms]
         self._journal.record(earlier)
-        if pipeline.config_id != self._journal.pipeline.config_id:
+        if config_id_of(config, inputs) != self._journal.pipeline.config_id:
             # The old filters give up the rows that they hold, which would not fit the new ones.
             self._journal.record([(second_ms - 1, GATEWAY, STOP, "")])
-        self._journal.reconfigure(config, inputs, pipeline)
+        self._journal.reconfigure(config, inputs)
         self._ports.configure(config)
         self._bridge.stop()
         self._bridge = bridge
@@ -156,6 +155,7 @@ class Gateway:
             self._uplink = uplink
             uplink.start()
         self.config, self._reload_problem = config, ""
+        pipeline = self._journal.pipeline
         log.info("reloaded: config %s, model %s", pipeline.config_id, pipeline.model_id or "none", extra=ASKED_FOR)
         notify("STATUS=\nREADY=1")
         return [self._config_event(second_ms), *events[len(earlier) :]]

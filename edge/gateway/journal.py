@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoint(msgspec.Struct):
+    """The core's state, and the place in the captures up to which it has been fed."""
+
     version: int
     place: Place
     last_ms: int  # the time of the last event before `place`
@@ -38,13 +40,13 @@ class Checkpoint(msgspec.Struct):
 
 
 class Journal:
-    """Call `recover` first."""
+    """Writes events to the capture, feeds them to the core, and commits its records. Call `recover` first."""
 
     def __init__(self, config: Config, inputs: Inputs, outbox: Outbox) -> None:
-        self.pipeline = Pipeline(config, inputs)
         self.last_ms = 0
-        self.problem = ""
+        self._problems: dict[str, None] = {}
         self._config, self._inputs, self._outbox = config, inputs, outbox
+        self.pipeline = self._new_core()
         self._folder = config.storage.dir / "captures"
         self._redater = Redater()
         self._unfed: list[Event] = []
@@ -93,16 +95,23 @@ class Journal:
         return records, records
 
     @property
+    def problems(self) -> list[str]:
+        """What has gone wrong with the core since the start."""
+        return list(self._problems)
+
+    @property
     def shown(self) -> Pipeline:
         """The core whose health describes the present."""
         return self._preview or self.pipeline
 
-    def reconfigure(self, config: Config, inputs: Inputs, pipeline: Pipeline) -> None:
+    def reconfigure(self, config: Config, inputs: Inputs) -> None:
         """Carry on with a new core, from the last event that was recorded."""
         self._unreported += self._feed(self._redater.feed(self._unfed))
         self._unfed = []
-        pipeline.restore(self.pipeline.snapshot())
-        self._config, self._inputs, self.pipeline, self._preview = config, inputs, pipeline, None
+        snapshot = self.pipeline.snapshot()
+        self._config, self._inputs, self._preview = config, inputs, None
+        self.pipeline = self._new_core()
+        self.pipeline.restore(snapshot)
         self.capture.max_bytes = config.storage.captures_mb * 1e6
         # A crash must not leave events of the old config to be read under the new one.
         self._committed_ms = -COMMIT_MS
@@ -112,6 +121,15 @@ class Journal:
         self.capture.close()
         self._commit(self.capture.place)
         return records
+
+    def _new_core(self) -> Pipeline:
+        return Pipeline(self._config, self._inputs, self._note_stage_fault)
+
+    def _note_stage_fault(self, title: str) -> None:
+        problem = f"a bug stopped {title}, which has started afresh. Fuel is still counted"
+        if problem not in self._problems:
+            self._problems[problem] = None
+            log.exception("%s. Please report it, with the latest capture.", problem)
 
     def _feed(self, events: list[Event]) -> list[Record]:
         if not events:
@@ -128,7 +146,7 @@ class Journal:
 
     def _previewing(self) -> Pipeline:
         if self._preview is None:
-            self._preview = Pipeline(self._config, self._inputs)
+            self._preview = self._new_core()
             self._preview.restore(self.pipeline.snapshot())
         return self._preview
 
@@ -140,19 +158,19 @@ class Journal:
             if checkpoint.version != CHECKPOINT_VERSION:
                 raise ValueError(f"it has format {checkpoint.version}")
         except (msgspec.DecodeError, ValueError) as error:
-            self._start_afresh(f"the checkpoint cannot be read ({error})")
+            self._note_lost_account(f"the checkpoint cannot be read ({error})")
             return None
         self.last_ms = checkpoint.last_ms
         try:
             self.pipeline.restore(checkpoint.snapshot)
-        except (msgspec.DecodeError, ValueError) as error:
-            self._start_afresh(f"the saved state cannot be read ({error})")
+        except ValueError as error:
+            self._note_lost_account(f"the saved state cannot be read ({error})")
         return checkpoint.place
 
-    def _start_afresh(self, why: str) -> None:
-        self.pipeline = Pipeline(self._config, self._inputs)
-        self.problem = f"{why}, so the fuel account has started afresh"
-        log.error("%s", self.problem)
+    def _note_lost_account(self, why: str) -> None:
+        problem = f"{why}, so the fuel account has started afresh"
+        self._problems[problem] = None
+        log.error("%s", problem)
 
     def _recover_file(self, path: Path, start: Place, on_progress: Callable[[], None]) -> None:
         for events, text_bytes in _blocks(path, start.text_bytes):
@@ -164,18 +182,23 @@ class Journal:
 
     def _feed_warily(self, events: list[Event]) -> None:
         """If these events crashed the core, they would crash it at every start, and nothing more would be read."""
-        snapshot = self.pipeline.snapshot()
-        for attempt in (events, [event for event in events if event[1] == GATEWAY]):
+        snapshot, own_events = self.pipeline.snapshot(), [event for event in events if event[1] == GATEWAY]
+        no_readings = "the readings before the last crash were skipped, because they crash the core"
+        no_state = "all the saved state but the fuel account's was dropped, because it crashes the core"
+        # From the smallest sacrifice to the greatest.
+        for sacrifices in ([], [no_state], [no_readings], [no_state, no_readings]):
             try:
-                self._feed(attempt)
-                return
+                if sacrifices:
+                    self.pipeline = self._new_core()
+                    self.pipeline.restore(snapshot, only_account=no_state in sacrifices)
+                self._feed(own_events if no_readings in sacrifices else events)
             except Exception:
                 log.exception("a bug in the core stops it reading the last capture. Please report it, with that file.")
-                self.problem = "the readings before the last crash were skipped, because they crash the core"
-                self.pipeline = Pipeline(self._config, self._inputs)
-                self.pipeline.restore(snapshot)
-        self.last_ms = events[-1][0]
-        self._start_afresh("the saved state crashes the core")
+            else:
+                self._problems |= dict.fromkeys(sacrifices)
+                return
+        self.pipeline, self.last_ms = self._new_core(), events[-1][0]
+        self._note_lost_account("the saved state crashes the core")
 
 
 def _blocks(path: Path, text_bytes: int) -> Iterator[tuple[list[Event], int]]:

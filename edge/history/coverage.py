@@ -31,6 +31,8 @@ class Basis:
 
 @dataclass(frozen=True)
 class CoveredTotals:
+    """The totals of some spans of one vessel, and the share of their time that her meters account for."""
+
     basis: Basis
     spans: Sequence[Span]
     totals: Totals

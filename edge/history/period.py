@@ -12,6 +12,8 @@ Span = tuple[int, int]
 
 
 class Period(NamedTuple):
+    """From one UTC second up to another, which it excludes."""
+
     start_s: int
     end_s: int
 

@@ -32,6 +32,8 @@ class Day(Struct):
 
 
 class Source(ABC):
+    """One vessel's summary records. A subclass says where they are; the totals are worked out here."""
+
     vessel_id: str
 
     @abstractmethod

@@ -24,6 +24,8 @@ _TOTALS = msgpack.Decoder(Totals)
 
 @dataclass
 class History:
+    """Each figure is worked out when it is first asked for, and then kept. Make a new one for each request."""
+
     source: Source
     period: Period
     now_s: int

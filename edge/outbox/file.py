@@ -25,6 +25,11 @@ class Entry(NamedTuple):
 
 
 class OutboxFile:
+    """Holds the file's lock until it is closed. A `write` is all or nothing, and survives a power cut once it returns.
+
+    It leaves alone any table or state that it does not know. Raises UserError for a later format.
+    """
+
     def __init__(self, path: Path, wal_bytes: int) -> None:
         self._db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
         try:

@@ -38,7 +38,11 @@ _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_E
 
 
 class Outbox:
-    """One thread commits and others send. `progress` is used only under `lock`, and is saved with the next commit."""
+    """Numbers records, stores them with the core's checkpoint, and keeps them until their room is needed.
+
+    A fault of the disk does not raise: `status` reports it. Confirmed records are evicted first, and fuel last. One
+    thread commits and others send. `progress` is used only under `lock`, and is saved with the next commit.
+    """
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.coarseness = 1  # makes entries, and so the smallest messages, this many times larger and quicker to handle

@@ -9,6 +9,8 @@ from edge.wire.ranges import Ranges, size, union, without
 
 
 class StreamProgress(Struct, omit_defaults=True):
+    """How far one stream's records have got. The stored field names are part of the outbox's format."""
+
     next: int = 0  # the number of the next record
     sent: Ranges = []  # accepted by a broker, and not reported lacking since
     confirmed: Ranges = []  # by shore's latest receipt
@@ -24,6 +26,8 @@ class StreamProgress(Struct, omit_defaults=True):
 
 
 class Progress(Struct):
+    """The outbox's id, each stream's progress, and each link's used bytes. A new id starts the numbers anew."""
+
     id: str = field(default_factory=lambda: secrets.token_hex(OUTBOX_ID_BYTES))
     streams: dict[Stream, StreamProgress] = field(default_factory=lambda: {name: StreamProgress() for name in STREAMS})
     used_bytes: dict[str, dict[str, int]] = {}  # link: {"2026-03": bytes}

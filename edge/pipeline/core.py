@@ -1,86 +1,65 @@
-"""The stages, wired together. `edge run` and `edge replay` both feed this."""
+"""The core: stamped events in, records out. `edge run` and `edge replay` both feed this."""
 
-from itertools import compress
-from typing import Any, Protocol
+from collections.abc import Iterable
+from functools import partial
+from math import isnan
 
-import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from edge import __version__
-from edge.config.drives import fuel_sums
 from edge.config.load import Config, fingerprint
-from edge.pipeline.account.stage import Account
-from edge.pipeline.account.today import Tally
-from edge.pipeline.alerts.stage import Alerts
-from edge.pipeline.align import derive
-from edge.pipeline.align.double_ender import Bow
-from edge.pipeline.align.stage import Aligner
-from edge.pipeline.clean.stage import Cleaner
 from edge.pipeline.decode.meters import meter_health
-from edge.pipeline.decode.stage import Decoder, DecodeState
 from edge.pipeline.inputs import Inputs
-from edge.pipeline.predict.stage import Predictor
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage, Stage
+from edge.pipeline.stages import OnFault, Stages
 from edge.pipeline.state import pack, unpack
-from edge.pipeline.summary.minutes import Minutes
-from edge.pipeline.summary.vessel import VesselRecords
-from edge.pipeline.voyage.activity import Activity
-from edge.pipeline.voyage.motion import Motion
-from edge.pipeline.voyage.speed_advice import Adviser
-from edge.pipeline.voyage.trips import Trips
-from edge.records.channels import Quality, column_order, rounded
 from edge.records.events import BOOT, CLOCK, GATEWAY, STOP, UNSET, Event, clock_step
 from edge.records.status import CoreHealth
-from edge.records.types import Fuel, Record, Seconds
+from edge.records.types import Fuel, Minute, Record, Seconds
 
 STATE_VERSION = 1
-# What these hold fits only the sensors and meters that it was gathered with.
-_FRONT_STAGES = ("decode", "align")
-
-
-class Stage(Protocol):
-    state: Any
-
-
-class CoreState(Struct):
-    clock_unverified: bool = False
 
 
 class Snapshot(Struct):
+    """The whole core's saved state. Each stage's part is packed by itself, so that it can fail by itself."""
+
     version: int
-    front_id: str
+    front_id: str  # the version, sensors and meters that decoding and alignment worked with
     now_ms: int | None
     stages: dict[str, bytes]
 
 
-class Pipeline:
-    def __init__(self, config: Config, inputs: Inputs) -> None:
-        self._config = config
-        self.state = CoreState()
-        self._start_front()
-        self._bow = Bow()
-        self._predictor = Predictor(config, inputs, self._cleaner.delay_s)
-        self.model_id = self._predictor.model_id
-        self._motion = Motion()
-        self._activity = Activity(config)
-        self._adviser = Adviser(config, inputs)
-        self._account = Account(config)
-        self._alerts = Alerts(config, self.model_id)
-        self._trips = Trips(config)
-        self._minutes = Minutes(config, self.model_id)
-        self._tally = Tally(config)
-        self._fuel_sums = fuel_sums(config.consumers)
-        wind_offsets_deg = {name: port.wind_offset_deg for name, port in config.ports.items()}
-        plant = config.vessel, wind_offsets_deg, config.meters, config.profiles, config.engines, config.shafts
-        self._front_id = fingerprint(__version__, plant)
-        self.config_id = fingerprint(plant, config.cleaning, config.model, config.hull, config.advice, config.alerts)
-        self._announcer = VesselRecords(config, self.config_id, self.model_id)
+def config_id_of(config: Config, inputs: Inputs) -> str:
+    """A short id of all that decides the records. A file counts by its content, wherever it is kept."""
+    model = replace(config.model, path=None, forecast_path=None)
+    advice = replace(config.advice, speed_model=None, tide_table=None)
+    return fingerprint(_plant(config), config.cleaning, model, config.hull, advice, config.alerts, *inputs.content_ids)
 
-    def _start_front(self) -> None:
-        self._decoder, self._aligner, self._cleaner = Decoder(self._config), Aligner(), Cleaner(self._config)
+
+def _plant(config: Config) -> object:
+    wind_offsets_deg = {name: port.wind_offset_deg for name, port in config.ports.items()}
+    return config.vessel, wind_offsets_deg, config.meters, config.profiles, config.engines, config.shafts
+
+
+class Pipeline:
+    """Reads no clock and no file, and belongs to one thread.
+
+    Any split of the same events gives the same records of each kind, with or without a `snapshot` and `restore` between
+    the parts. A bug in a stage raises, unless `on_fault` is given: see `Stages.attempt`.
+    """
+
+    def __init__(self, config: Config, inputs: Inputs, on_fault: OnFault | None = None) -> None:
+        self.config_id = config_id_of(config, inputs)
+        self._stages = Stages(config, inputs, self.config_id, on_fault)
+        self.model_id = self._stages.predictor.model_id
+        self._engines = list(config.consumers)
+        self._front_id = fingerprint(__version__, _plant(config))
+        self._restore_notices: list[str] = []
 
     def feed(self, events: list[Event]) -> list[Record]:
-        """Any split of the same events gives the same records of each kind."""
+        """The records that these events complete."""
         records: list[Record] = []
         start = 0
         for at in [at for at, event in enumerate(events) if event[1] == GATEWAY and event[2] in (BOOT, CLOCK, STOP)]:
@@ -91,129 +70,51 @@ class Pipeline:
 
     def finish(self) -> list[Record]:
         """The end of the input: settle everything that is open."""
-        records = self._drain()
-        return [*records, *self._counted(self._account.close(for_good=True)), *self._close_spans()]
-
-    def _advance(self, events: list[Event]) -> list[Record]:
-        self._decoder.process(events)
-        decoded = self._decoder.state
-        return [] if decoded.open_s is None else self._rows_before(decoded.open_s)
-
-    def _control(self, event: Event) -> list[Record]:
-        time_ms, _, kind, payload = event
-        if kind != CLOCK:
-            return [*self._drain(), *self._counted(self._account.close())]
-        step_ms, source = clock_step(payload)
-        now_ms = self._decoder.state.now_ms
-        # A boot that knows the time may find that the last one, which did not, ran ahead.
-        if not step_ms and source not in (UNSET, "system") and now_ms is not None and time_ms < now_ms - 5000:
-            step_ms = time_ms - now_ms
-        records = self._step_clock(step_ms, time_ms) if step_ms else []
-        self.state.clock_unverified = source in (UNSET, "system")
-        if self.state.clock_unverified:
-            self._account.doubt_the_gap()
-        return records
-
-    def _step_clock(self, step_ms: int, time_ms: int) -> list[Record]:
-        records = self._drain()
-        old = self._decoder.state
-        self._start_front()
-        self._decoder.state.counts, self._motion.state.fix = old.counts, None
-        self._decoder.keep_counting(old)
-        if old.now_ms is None:
-            return records
-        step_s = round(step_ms / 1000)
-        self._decoder.state.now_ms = max(time_ms, old.now_ms + 1000 * step_s)
-        records += self._counted(self._account.close(step_s=step_s))
-        # A few seconds either way leave a minute, a trip or an alert what it was.
-        return records + (self._close_spans() if abs(step_s) >= 60 else [])
-
-    def _close_spans(self) -> list[Record]:
-        return [*self._announcer.before_minutes(self._minutes.close()), *self._trips.close(), *self._alerts.close()]
-
-    def _drain(self) -> list[Record]:
-        open_s = self._decoder.state.open_s
-        self._decoder.close_second()
-        records = [] if open_s is None else self._rows_before(open_s + 1)
-        self._aligner.end_run()
-        return records + self._cleaned(self._cleaner.flush())
-
-    def _rows_before(self, before_s: int) -> list[Record]:
-        rows = self._aligner.process(self._decoder.state.collected, before_s)
-        if rows is None:
-            return []
-        if self._config.vessel.double_ended:
-            self._bow.process(rows)
-        derive.add_raw_channels(rows, self._fuel_sums)
-        return self._cleaned(self._cleaner.process(rows))
-
-    def _cleaned(self, rows: Rows | None) -> list[Record]:
-        if not rows:
-            return []
-        self._predictor.process(rows)
-        self._motion.process(rows)
-        self._activity.process(rows)
-        self._adviser.process(rows)
-        fuel = self._account.process(rows)
-        alerts = self._alerts.process(rows)
-        trips = self._trips.process(rows)
-        self._tally.add(fuel, int(rows.time_s[-1]), self._trips.state)
-        names = sorted(rows.values, key=column_order)
-        table = rounded(names, np.array([rows.values[name] for name in names]))
-        rows.values = dict(zip(names, table, strict=True))
-        is_known = ~np.isnan(table)
-        vessel = self._announcer.before_row(int(rows.time_s[0]), compress(names, is_known[:, 0]))
-        minutes = self._announcer.before_minutes(self._minutes.process(rows, self.state.clock_unverified))
-        return [*vessel, *_seconds(rows, names, table, is_known), *minutes, *fuel, *trips, *alerts]
-
-    def _counted(self, fuel: list[Fuel]) -> list[Fuel]:
-        if fuel:
-            self._tally.add(fuel, max(record.end_s for record in fuel) - 1, self._trips.state)
-        return fuel
-
-    def _stages(self) -> dict[str, Stage]:
-        return {
-            "decode": self._decoder,
-            "align": self._aligner,
-            "clean": self._cleaner,
-            "bow": self._bow,
-            "predict": self._predictor,
-            "motion": self._motion,
-            "activity": self._activity,
-            "advise": self._adviser,
-            "account": self._account,
-            "alerts": self._alerts,
-            "trips": self._trips,
-            "minutes": self._minutes,
-            "tally": self._tally,
-            "announce": self._announcer,
-            "core": self,
-        }
+        return [*self._drain(), *self._close_account(for_good=True), *self._close_spans()]
 
     def snapshot(self) -> bytes:
-        stages = {name: pack(stage.state) for name, stage in self._stages().items()}
-        return pack(Snapshot(STATE_VERSION, self._front_id, self._decoder.state.now_ms, stages))
+        return pack(Snapshot(STATE_VERSION, self._front_id, self._stages.decoder.state.now_ms, self._stages.saved()))
 
-    def restore(self, snapshot: bytes) -> None:
-        """After a change of config, the open second is lost unless a STOP came first. The rest carries on."""
-        saved = unpack(snapshot, Snapshot)
+    def restore(self, snapshot: bytes, only_account: bool = False) -> None:
+        """Carry on from a snapshot, on a core that has not been fed. Raises ValueError if the account cannot.
+
+        Any other stage whose state cannot be used starts afresh, and `health` says so. After a change of config or
+        version, the open second is lost unless a STOP came first.
+        """
+        saved, stages = unpack(snapshot, Snapshot), self._stages
         if saved.version > STATE_VERSION:
             raise ValueError(f"a later version saved it, in format {saved.version}")
-        self._decoder.state.now_ms = saved.now_ms
-        self._decoder.keep_counting(unpack(saved.stages["decode"], DecodeState))
-        for name, stage in self._stages().items():
-            if name in saved.stages and (saved.front_id == self._front_id or name not in _FRONT_STAGES):
-                stage.state = unpack(saved.stages[name], type(stage.state))
+        # The aligner's state means something only beside the decoder's, and both only with the same sensors and meters.
+        front: tuple[Stage, ...] = stages.decoder, stages.aligner
+        is_same_front = saved.front_id == self._front_id and not only_account
+        has_front = is_same_front and not any(stages.restore(stage, saved.stages) for stage in front)
+        if not has_front:
+            for stage in front:
+                stages.reset(stage)
+            stages.decoder.state.now_ms = saved.now_ms
+        for stage, listing in stages.listed.items():
+            if stage in front or stage is stages.account:
+                continue
+            if only_account:
+                stages.lose_state(stage)
+            elif stages.restore(stage, saved.stages):
+                self._restore_notices.append(f"The saved state of {listing.title} was unreadable, and starts afresh.")
+        if why := stages.restore(stages.account, saved.stages):
+            raise ValueError(why)
+        if not has_front and not stages.decoder.keep_counting(saved.stages.get(stages.listed[stages.decoder].key, b"")):
+            stages.account.forget_volume_totals()
 
     def health(self) -> CoreHealth:
-        decoded, tally = self._decoder.state, self._tally.state
+        stages = self._stages
+        decoded, tally = stages.decoder.state, stages.tally.state
+        notices = [notice for stage in stages.after_cleaning for notice in stages.attempt(stage, stage.notices) or ()]
         return CoreHealth(
             {name: meter_health(meter, decoded.now_ms or 0) for name, meter in decoded.metering.meters.items()},
             {port: dict(counts) for port, counts in decoded.counts.items()},
-            self._alerts.open_alerts(),
-            [*self._predictor.notices(), *self._adviser.notices()],
+            stages.alerts.open_alerts(),
+            [*notices, *self._restore_notices],
             self.model_id,
-            {name: round(self._account.density_15c_kg_m3(name), 1) for name in self._config.consumers},
+            {name: round(stages.account.density_15c_kg_m3(name), 1) for name in self._engines},
             _tenths(tally.today.litres),
             _tenths(tally.trip.litres),
             tally.trip.start_s,
@@ -221,25 +122,97 @@ class Pipeline:
             round(tally.trip.missing_s),
         )
 
+    def _advance(self, events: list[Event]) -> list[Record]:
+        decoder = self._stages.decoder
+        decoder.process(events)
+        return [] if decoder.state.open_s is None else self._rows_before(decoder.state.open_s)
+
+    def _control(self, event: Event) -> list[Record]:
+        time_ms, _, kind, payload = event
+        if kind != CLOCK:
+            return [*self._drain(), *self._close_account()]
+        step_ms, source = clock_step(payload)
+        now_ms, is_unverified = self._stages.decoder.state.now_ms, source in (UNSET, "system")
+        # A boot that knows the time may find that the last one, which did not, ran ahead.
+        if not step_ms and not is_unverified and now_ms is not None and time_ms < now_ms - 5000:
+            step_ms = time_ms - now_ms
+        records = self._step_clock(step_ms, time_ms) if step_ms else []
+        self._stages.clock.state.clock_unverified = is_unverified
+        if is_unverified:
+            self._stages.account.doubt_the_gap()
+        return records
+
+    def _step_clock(self, step_ms: int, time_ms: int) -> list[Record]:
+        stages, records = self._stages, self._drain()
+        old = stages.decoder.state
+        for stage in (stages.decoder, stages.aligner, stages.cleaner):
+            stages.reset(stage)
+        stages.decoder.state.counts = old.counts
+        stages.decoder.keep_counting(pack(old))
+        stages.motion.state.fix = None
+        if old.now_ms is None:
+            return records
+        step_s = round(step_ms / 1000)
+        stages.decoder.state.now_ms = max(time_ms, old.now_ms + 1000 * step_s)
+        records += self._close_account(step_s=step_s)
+        # A few seconds either way leave a minute, a trip or an alert what it was.
+        return records + (self._close_spans() if abs(step_s) >= 60 else [])
+
+    def _drain(self) -> list[Record]:
+        """Take every reading so far through all the stages, without waiting for what follows it."""
+        stages = self._stages
+        open_s = stages.decoder.state.open_s
+        stages.decoder.close_second()
+        records = [] if open_s is None else self._rows_before(open_s + 1)
+        stages.aligner.end_run()
+        return records + self._cleaned(stages.attempt(stages.cleaner, stages.cleaner.flush))
+
+    def _rows_before(self, before_s: int) -> list[Record]:
+        stages = self._stages
+        rows = stages.aligner.process(stages.decoder.state.collected, before_s)
+        if rows is None:
+            return []
+        records = self._through(stages.before_cleaning, rows)
+        return records + self._cleaned(stages.attempt(stages.cleaner, partial(stages.cleaner.process, rows)))
+
+    def _cleaned(self, rows: Rows | None) -> list[Record]:
+        if not rows:
+            return []
+        stages = self._stages
+        records = self._through(stages.after_cleaning, rows)
+        self._tally([record for record in records if isinstance(record, Fuel)], int(rows.time_s[-1]))
+        known = (name for name, column in rows.values.items() if not isnan(column[0]))
+        vessel = stages.attempt(stages.vessel, partial(stages.vessel.before_row, int(rows.time_s[0]), known))
+        return [*(vessel or ()), *self._described(records)]
+
+    def _through(self, row_stages: Iterable[RowStage], rows: Rows) -> list[Record]:
+        attempt = self._stages.attempt
+        return [record for stage in row_stages for record in attempt(stage, partial(stage.process, rows)) or ()]
+
+    def _close_account(self, for_good: bool = False, step_s: int = 0) -> list[Fuel]:
+        if fuel := self._stages.account.close(for_good, step_s):
+            self._tally(fuel, max(record.end_s for record in fuel) - 1)
+        return fuel
+
+    def _close_spans(self) -> list[Record]:
+        stages = self._stages
+        ended = (stages.attempt(stage, stage.close_spans) or () for stage in stages.after_cleaning)
+        return self._described([record for records in ended for record in records])
+
+    def _tally(self, fuel: list[Fuel], now_s: int) -> None:
+        stages = self._stages
+        stages.attempt(stages.tally, partial(stages.tally.add, fuel, now_s, stages.trips.state))
+
+    def _described(self, records: list[Record]) -> list[Record]:
+        """The rows and minutes first, with a Vessel record before a minute that has a new channel. Then the rest."""
+        stages = self._stages
+        minutes = [record for record in records if isinstance(record, Minute)]
+        return [
+            *(record for record in records if isinstance(record, Seconds)),
+            *(stages.attempt(stages.vessel, partial(stages.vessel.before_minutes, minutes)) or minutes),
+            *(record for record in records if not isinstance(record, Seconds | Minute)),
+        ]
+
 
 def _tenths(litres: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
     return {engine: {kind: round(amount, 1) for kind, amount in parts.items()} for engine, parts in litres.items()}
-
-
-def _seconds(rows: Rows, names: list[str], table: np.ndarray, is_known: np.ndarray) -> list[Seconds]:
-    heard = rows.heard
-    if not heard.any():
-        return []
-    quality = np.where(is_known, np.array([rows.quality[name] for name in names]), np.uint8(Quality.MISSING))
-    if heard.all():
-        raw = rows.raw
-    else:
-        table, quality, is_known = table[:, heard], quality[:, heard], is_known[:, heard]
-        raw = {name: column[heard] for name, column in rows.raw.items()}
-    kept = [
-        (at, name)
-        for at, (name, known) in enumerate(zip(names, np.asarray(is_known.any(axis=1)), strict=True))
-        if known
-    ]
-    values = {name: table[at] for at, name in kept}
-    return [Seconds(rows.time_s[heard], values, {name: quality[at] for at, name in kept}, raw)]

@@ -42,6 +42,8 @@ QUALITY_MEANINGS = {
 
 
 class Channel(Struct, frozen=True, omit_defaults=True):
+    """One column of the one-second rows. A reading outside `low` to `high` is unknown."""
+
     name: str
     unit: str
     low: float

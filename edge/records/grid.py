@@ -16,6 +16,8 @@ def plain_quality(values: Floats) -> Flags:
 
 @dataclass(frozen=True, slots=True)
 class Grid:
+    """The same as Seconds, with the channels side by side. `cut` shares the arrays, and `join` copies them."""
+
     time_s: Times
     names: list[str]
     values: Floats  # a row for each name, a column for each time

@@ -13,6 +13,8 @@ LinkState = Literal["connecting", "connected", "down", "standby", "asleep", "ove
 
 
 class MeterHealth(Struct):
+    """One meter's state, and its latest values where they can be trusted."""
+
     state: Literal["ok", "warning", "alarm", "silent"]
     reason: str = ""
     flow_kg_h: float | None = None
@@ -21,6 +23,8 @@ class MeterHealth(Struct):
 
 
 class CoreHealth(Struct):
+    """What the core can say about the present."""
+
     meters: dict[str, MeterHealth] = {}
     counts: dict[str, dict[str, int]] = {}  # port: {"good" or the reason for skipping: lines or frames}
     alerts: list[Alert] = []  # those still open
@@ -37,6 +41,8 @@ class CoreHealth(Struct):
 
 
 class PortStatus(Struct, omit_defaults=True):
+    """Whether a port is open, and what comes on it."""
+
     state: str  # "ok", or a word for what is wrong
     reason: str = ""
     rate_hz: float = 0.0  # lines or frames a second
@@ -44,6 +50,8 @@ class PortStatus(Struct, omit_defaults=True):
 
 
 class LinkStatus(Struct, omit_defaults=True):
+    """One link's state, and how much of its month's data it has used."""
+
     state: LinkState
     reason: str = ""  # why it is down, or what the broker refuses
     used_bytes: int = 0  # in this UTC month, both ways, with TLS and TCP/IP headers
@@ -62,6 +70,8 @@ class OutboxStatus(Struct, omit_defaults=True):
 
 
 class Status(Struct, kw_only=True, omit_defaults=True):
+    """One moment of a gateway. Each replaces the one before it, and none is stored aboard."""
+
     # "offline" is the last will, which the broker publishes when the connection dies.
     state: Literal["running", "asleep", "stopped", "offline"]
     boot_id: str  # new at each start of the service

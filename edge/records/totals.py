@@ -11,6 +11,8 @@ from edge.records.types import Fuel, Minute, Summary
 
 
 class EngineTotals(Struct):
+    """One engine's fuel and time in a period, by kind."""
+
     measured_kg: float = 0.0
     recovered_kg: float = 0.0
     estimated_kg: float = 0.0

@@ -16,6 +16,8 @@ _SHORTEST_OUTAGE_S = 5
 
 @dataclass(frozen=True)
 class Outage:
+    """From a vessel's last status before a silence to her first after it."""
+
     start_s: int
     end_s: int
     cause: Literal["link", "power", "stopped"]  # power: the service started anew, and had not said that it stopped
@@ -23,6 +25,8 @@ class Outage:
 
 @dataclass
 class Contact:
+    """What shore last heard from one vessel: a row of `contacts`."""
+
     vessel: str
     last_contact_s: int | None = None
     state: Presence = "replay only"

@@ -59,6 +59,8 @@ class StillSumming(Failure):
 
 
 class RolledSource(StoreSource):
+    """A StoreSource that reads stored digests of days. Raises StillSumming if too many are out of date."""
+
     def __init__(self, store: Store, contact: Contact, hurry_at_s: float = math.inf) -> None:
         """Once the monotonic clock has passed `hurry_at_s`, it makes do with digests that are a little behind."""
         super().__init__(store, contact)
@@ -97,6 +99,8 @@ def _days_of(source: StoreSource, hours_s: Sequence[int]) -> set[Span]:
 
 
 class Refresher:
+    """Keeps the stored digests up to date. Several processes may run one on the same database."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._unchecked = set(store.vessels())  # those that may have days with no digest

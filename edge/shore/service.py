@@ -31,6 +31,8 @@ _COUNTERS = "messages records receipts malformed oversized over_expanding databa
 
 
 class Shore:
+    """Confirms only what it has committed. A bad message is set aside, and stops nothing."""
+
     def __init__(
         self,
         store: Store,

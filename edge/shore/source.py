@@ -18,6 +18,8 @@ _LAST_INTERVALS = 64
 
 
 class StoreSource(Source):
+    """Reads the database afresh for each query, but for `recorded` and the latest Vessel record."""
+
     def __init__(self, store: Store, contact: Contact) -> None:
         self.store, self.contact, self.vessel_id = store, contact, contact.vessel
         self._recorded: Span | None = None

@@ -20,6 +20,8 @@ from edge.wire.messages import Receipt, start_of
 
 
 class Store:
+    """With `create`, an empty database is set up and an older one is migrated. Otherwise it is left as it is."""
+
     def __init__(self, path_or_url: str | Path, create: bool = True) -> None:
         self.engine, self.id = open_database(path_or_url, create)
 

@@ -11,7 +11,7 @@ _RESERVE = 0.1  # of a budget, for status, events and fuel
 
 
 class Budget:
-    """Each method takes the present UTC time."""
+    """Counts one link's bytes, and says which streams it can still afford. Each method takes the present UTC time."""
 
     def __init__(self, link: LinkSettings, outbox: Outbox) -> None:
         self._link, self._outbox = link, outbox

@@ -56,6 +56,11 @@ class Shared:
 
 
 class Link:
+    """Connects whenever no preferred link is up and the budget allows, and tries again after any failure.
+
+    `run` is its thread's whole life. Other threads may read `state` and call `status`.
+    """
+
     def __init__(self, settings: LinkSettings, shared: Shared) -> None:
         self.settings = settings
         self.waker = Waker()

@@ -17,6 +17,8 @@ _FLAT_MAX_AGE_S = 180
 
 
 class LiveMessages:
+    """Publishes one link's status, channels and flat messages. None is stored, and none is sent again."""
+
     def __init__(self, link: LinkSettings, sender: Sender, outbox: Outbox, status: Callable[[], Status]) -> None:
         self._link, self._sender, self._outbox, self._status = link, sender, outbox, status
         self._is_verbose = link.wire_encoding == "json" and not link.metered

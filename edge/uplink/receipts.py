@@ -14,6 +14,8 @@ RECEIPT_WAIT_S = 10.0
 
 @dataclass
 class OpenRequest:
+    """A receipt request that shore has not answered, with what had been sent when it was made."""
+
     next: dict[Stream, int]
     sent: dict[Stream, Ranges]  # by then: only these can have been lost
     messages: int
@@ -21,7 +23,7 @@ class OpenRequest:
 
 
 class ReceiptTimer:
-    """For one connection."""
+    """Says, for one connection, when to ask for a receipt and when the backlog must wait for one. It sends nothing."""
 
     def __init__(self, period_s: float, shore_heard: bool) -> None:
         self.shore_heard = shore_heard

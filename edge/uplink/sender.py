@@ -49,6 +49,13 @@ class _Choice(NamedTuple):
 
 
 class Sender:
+    """Sends every record at least once: current ones first, then the backlog, and again whatever a receipt says is
+    lacking.
+
+    Call `begin` on each new connection, and `step` from one thread. Raises LinkDown when the connection is of no more
+    use.
+    """
+
     def __init__(self, outbox: Outbox, link: LinkSettings, prefix: str, vessel: str, replay: bool = False) -> None:
         self.streams = STREAMS
         self.sends_backlog = True

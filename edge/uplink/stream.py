@@ -17,6 +17,11 @@ def pause_s(setbacks: int) -> float:
 
 
 class StreamSender:
+    """Chooses one stream's next records and their batch, and notes acknowledgements and receipts in `progress`.
+
+    The caller holds the outbox's lock for whatever reads or changes `progress`.
+    """
+
     def __init__(self, progress: StreamProgress, message_bytes: int) -> None:
         self.progress = progress
         self.entries = 8  # how many made a full message last time

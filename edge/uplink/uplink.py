@@ -12,6 +12,8 @@ from edge.uplink.link import FAREWELL_S, Link, Shared
 
 
 class Uplink:
+    """Runs a thread for each link from `start` to `stop`. At most one link sends at a time."""
+
     def __init__(self, config: Config, outbox: Outbox, clock: Callable[[], float] = monotonic) -> None:
         """Raises UserError or OSError for a password or certificate that cannot be used."""
         self._shared = shared = Shared(outbox, config.mqtt.prefix, config.vessel.id, clock)

@@ -27,6 +27,8 @@ RangeList = Annotated[list[tuple[Number, Number]], Meta(max_length=MAX_RANGES)]
 
 
 class BadMessage(Exception):
+    """A message that cannot be read, or is past a limit. None of it is to be stored or confirmed."""
+
     def __init__(self, reason: Literal["malformed", "oversized", "over_expanding"], detail: str) -> None:
         super().__init__(detail)
         self.reason = reason

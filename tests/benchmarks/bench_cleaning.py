@@ -15,7 +15,6 @@ import numpy as np
 from scipy.signal import lfilter
 
 from edge.config.load import load_config
-from edge.pipeline.clean.stage import Cleaner
 from edge.pipeline.state import pack
 from edge.records.times import parse_time_s
 from edge.records.types import Seconds
@@ -26,6 +25,7 @@ from filters.fft import Fft
 from filters.haar import Haar
 from filters.kalman import Kalman
 from filters.noise import NoiseMeter
+from tests.support.core import cleaner_for
 from tests.support.signals import cleaned_rows, manoeuvres, rms, rows_of, with_spikes
 
 KG_PER_L = 0.85
@@ -77,8 +77,8 @@ def replayed(path, config):
 
 def stage_speed(label, raw, config):
     length = len(next(iter(raw.values())))
-    whole_s = min(cpu_s(lambda: cleaned_rows(Cleaner(config), raw)) for _ in range(3))
-    cleaner, rows = Cleaner(config), [rows_of(raw, at, at + 1) for at in range(3_000, 5_000)]
+    whole_s = min(cpu_s(lambda: cleaned_rows(cleaner_for(config), raw)) for _ in range(3))
+    cleaner, rows = cleaner_for(config), [rows_of(raw, at, at + 1) for at in range(3_000, 5_000)]
     row_s = min(cpu_s(lambda: list(map(cleaner.process, rows))) for _ in range(3)) / len(rows)
     print(
         f"{label}: {whole_s:.3f} s for {length:,} rows of {len(raw)} channels, and {row_s * 1e3:.2f} ms "
@@ -153,7 +153,7 @@ def gunnerus(folder):
         repeated = {key: np.tile(column, 5) for key, column in raw.items()}
         added, _ = with_spikes(rng, rng.normal(0, 3, len(repeated[name])), 0.006, sizes_l_h)
         noisy = repeated[name] + KG_PER_L * added
-        cleaned = cleaned_rows(Cleaner(config), repeated | {name: noisy}).values[name]
+        cleaned = cleaned_rows(cleaner_for(config), repeated | {name: noisy}).values[name]
         compare(f"Gunnerus {name}, spikes of {sizes_l_h[0]}-{sizes_l_h[1]} L/h", noisy, cleaned, repeated[name], 2)
 
 

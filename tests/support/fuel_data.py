@@ -4,6 +4,7 @@ import numpy as np
 
 from edge.config.load import load_config
 from edge.pipeline.rows import Rows
+from tests.support.core import columns_of
 
 START_S = 1_772_400_000
 PLANT = """
@@ -69,7 +70,7 @@ def rows_of(columns, start=0, end=None, time_s=None):
     values = {name: np.array(column[start:end], float) for name, column in columns.items()}
     count = len(next(iter(values.values())))
     times = START_S + start + np.arange(count) if time_s is None else time_s[start:end]
-    return Rows(times, np.ones(count, bool), {}, values, {}, {})
+    return Rows(times, np.ones(count, bool), {}, values, {}, {}, columns_of("port", "stbd"))
 
 
 def write_table(path, columns, row_s=60):

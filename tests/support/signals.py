@@ -39,7 +39,7 @@ def rows_of(raw, start=0, end=None):
     raw = {name: np.asarray(column, float)[start:end].copy() for name, column in raw.items()}
     time_s = start + np.arange(len(next(iter(raw.values()))))
     quality = {name: (np.isnan(column) * Quality.MISSING).astype(np.uint8) for name, column in raw.items()}
-    return Rows(time_s, time_s % 7 > 0, raw, {}, quality, {"meter/total_kg": time_s * 0.5})
+    return Rows(time_s, time_s % 7 > 0, raw, {}, quality, {"meter/total_kg": time_s * 0.5}, frozenset())
 
 
 def joined(blocks):
@@ -55,7 +55,9 @@ def joined(blocks):
 
     time_s, heard = (np.concatenate([getattr(block, field) for block in blocks]) for field in ("time_s", "heard"))
     quality = table("quality", Quality.MISSING)
-    return Rows(time_s, heard, table("raw", np.nan), table("values", np.nan), quality, table("work", np.nan))
+    return Rows(
+        time_s, heard, table("raw", np.nan), table("values", np.nan), quality, table("work", np.nan), frozenset()
+    )
 
 
 def cleaned_rows(cleaner, raw, block=4_000):

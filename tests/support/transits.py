@@ -12,6 +12,7 @@ from edge.records.vectors import bearing_deg, vector
 from edge.sim.craft import Weather
 from edge.sim.simulation import Simulation
 from edge.sim.skipper import Transit
+from tests.support.core import columns_of
 
 NOISE = {"sog_kn": 0.03, "stw_kn": 0.08, "cog_deg": 0.5, "heading_deg": 0.3, "wind_true_speed_ms": 0.2}
 # Out and back for a quarter of an hour each at five speeds. The slowest is below idle revs, so it is sailed at idle.
@@ -48,7 +49,7 @@ def rows_of(columns, which=slice(None)):
     values = {name: cells[which].copy() for name, cells in columns.items()}
     time_s = values.pop("time_s")
     quality = {name: np.where(np.isnan(cells), 9, 0).astype(np.uint8) for name, cells in values.items()}
-    return Rows(time_s, np.ones(len(time_s), bool), {}, values, quality, {})
+    return Rows(time_s, np.ones(len(time_s), bool), {}, values, quality, {}, columns_of("port", "stbd", "gen"))
 
 
 def advised(adviser, columns):

@@ -14,6 +14,8 @@ YIELD_S = 30.0  # how long another master must have been quiet
 
 
 class BusReader(PortReader):
+    """Puts every request and reply in the inbox. It sends nothing while another master is heard."""
+
     # The sweep, and each address's meter. A reload replaces it whole, with no pause in polling.
     plan: tuple[list[Step], dict[int, str]] = ([], {})
 

@@ -14,6 +14,8 @@ _BROKEN_LINE_S = 2.0  # no talker pauses this long inside a sentence
 
 
 class NmeaReader(PortReader):
+    """Puts each whole line in the inbox, and a sample of any bytes that are no line. It never writes to the port."""
+
     def _read(self, port: Port) -> None:
         framer = LineFramer()
         byte_s = line_s = time.monotonic()

@@ -14,6 +14,8 @@ _STUCK_S = 180.0  # far longer than any name look-up, connection attempt or swee
 
 
 class Ports:
+    """Keeps one reader running for each configured port. No call waits for a port."""
+
     def __init__(self, inbox: Inbox) -> None:
         self._inbox = inbox
         self._readers: dict[str, PortReader] = {}

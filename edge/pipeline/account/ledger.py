@@ -42,6 +42,8 @@ _CLEAR_FLOW_KG_H = 10.0
 
 
 class LedgerState(Struct):
+    """What one engine's account remembers between rows, and across a restart."""
+
     meters_id: str = ""
     end_s: int | None = None  # the end of the last second seen
     cycle: Cycle = field(default_factory=Cycle, name="step")
@@ -56,6 +58,12 @@ class LedgerState(Struct):
 
 
 class Ledger:
+    """Takes one engine's seconds in rising time, and appends to `settled` the intervals that can no longer change.
+
+    The intervals never overlap, and together they cover all the time up to the open cycle. The caller empties
+    `settled`.
+    """
+
     def __init__(self, state: LedgerState, limits: Limits) -> None:
         self.state = state
         self._limits = limits

@@ -1,5 +1,6 @@
 """The fuel account stage: a ledger for each engine, and its intervals as records."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import isnan
 from operator import itemgetter
@@ -14,6 +15,7 @@ from edge.pipeline.account.ledger import Ledger, LedgerState
 from edge.pipeline.account.totalisers import FuelInterval, Limits, Second
 from edge.pipeline.decode.meters import FROZEN, OK
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.records.channels import ACTIVITIES, Quality
 from edge.records.types import Floats, Fuel
 
@@ -24,16 +26,23 @@ _AUXILIARY_RANGE, _MAIN_RANGE = 10, 50
 
 
 class AccountState(Struct):
+    """Each engine's ledger, under the engine's name."""
+
     ledgers: dict[str, LedgerState] = {}
     meters: dict[str, list[str]] = {}  # by engine, in the ledger's order
+    leftovers: list[Fuel] = []  # settled by a change of meters, and not yet returned
 
 
-class Account:
+class Account(RowStage):
+    """Books each engine's fuel, returns each interval once when it is settled, and adds `<engine>/disputed`.
+
+    It needs only the meters' columns. Without an activity or a prediction, it books the same metered fuel.
+    """
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._engines_id = fingerprint(sorted(config.consumers))
         self._ledgers: dict[str, Ledger] = {}
-        self._leftovers: list[Fuel] = []
         self.state = AccountState()
 
     @property
@@ -52,7 +61,7 @@ class Account:
             if saved.meters_id != meters_ids.get(name):
                 ledger = Ledger(saved, Limits([], []))
                 ledger.finish()
-                self._leftovers += self._records(name, ledger)
+                self._state.leftovers += self._records(name, ledger)
                 if name not in meters_ids:
                     del state.ledgers[name], state.meters[name]
         for name, consumer in config.consumers.items():
@@ -67,28 +76,35 @@ class Account:
             self._ledgers[name] = Ledger(saved, limits)
 
     def process(self, rows: Rows) -> list[Fuel]:
-        """Also adds `<engine>/disputed` to `work`: 1 or 0 where an interval ends, as its two counts differ or agree."""
         records: list[tuple[int, Fuel]] = []
         for name, consumer in self._config.consumers.items():
             ledger = self._ledgers[name]
-            disputed = rows.work[f"{name}/disputed"] = np.full(len(rows), np.nan)
+            disputed = np.full(len(rows), np.nan)
+            rows.put_work(f"{name}/disputed", disputed)
             for index, second in enumerate(self._seconds(rows, name, consumer)):
                 ledger.take(second)
                 if ledger.settled:
                     disputed[index] = bool({"disputed", "stalled", "reset"} & set(ledger.settled[-1].notes))
                     records += [(index, fuel) for fuel in self._records(name, ledger)]
-        leftovers, self._leftovers = self._leftovers, []
+        leftovers, self._state.leftovers = self._state.leftovers, []
         # In the order that they were settled, whatever the size of the block.
         return leftovers + [fuel for _, fuel in sorted(records, key=itemgetter(0))]
 
     def close(self, for_good: bool = False, step_s: int = 0) -> list[Fuel]:
-        records, self._leftovers = self._leftovers, []
+        records, self._state.leftovers = self._state.leftovers, []
         for name, ledger in self._ledgers.items():
             if for_good:
                 ledger.finish()
             ledger.shift(step_s)
             records += self._records(name, ledger)
         return records
+
+    def forget_volume_totals(self) -> None:
+        """Volumetric meters' sums of mass have started again, so their earlier readings are nothing to count from."""
+        for name, consumer in self._config.consumers.items():
+            if any(self._config.profiles[meter].is_volumetric for meter in consumer.signs):
+                self._ledgers[name].finish()
+                self._state.leftovers += self._records(name, self._ledgers[name])
 
     def doubt_the_gap(self) -> None:
         """The gateway has booted with no trusted clock: it may have been off for far longer than it seems."""
@@ -105,35 +121,37 @@ class Account:
         return (supply and supply.density_kg_m3) or self._config.vessel.stated_density_kg_m3
 
     def _seconds(self, rows: Rows, name: str, consumer: Consumer) -> "map[Second]":
-        def by_meter(columns: dict[str, Floats], suffix: str) -> Floats:
-            return np.array([columns[meter + suffix] for meter in consumer.signs]).T
+        def by_meter(read: Callable[[str], Floats], suffix: str) -> Floats:
+            return np.array([read(meter + suffix) for meter in consumer.signs]).T
 
         channel = f"{name}_fuel_kg_h"
+        quality = rows.flags(channel)
         # The account sums what the meters said, never the smoothed signal; but a wild reading is not fuel.
-        net_kg_h = np.where(rows.quality[channel] == Quality.SPIKE.value, rows.values[channel], rows.raw[channel])
+        net_kg_h = np.where(quality == Quality.SPIKE.value, rows.value(channel), rows.raw_value(channel))
         # Generators are never estimated: nothing that we measure says what they are doing.
-        estimate_kg_h = rows.value(f"{name}/predicted_kg_h" if consumer.role == "propulsion" else "")
-        health = np.fmax.reduce(by_meter(rows.work, "/health"), axis=1)
+        is_estimated = consumer.role == "propulsion"
+        estimate_kg_h = rows.value(f"{name}/predicted_kg_h") if is_estimated else np.full(len(rows), np.nan)
+        health = np.fmax.reduce(by_meter(rows.value, "/health"), axis=1)
         supply = next(iter(consumer.signs))
         densities = [np.nan] * len(rows)
         # The table of expansion is for fuel oils only.
         if self._config.vessel.fuel not in ("LNG", "methanol"):
-            hot_kg_m3 = np.where(health == OK, rows.work[f"{supply}/density_kg_m3"], 0).round(1)
-            temperature_c = np.nan_to_num(rows.work[f"{supply}/temperature_c"], nan=-999).round(1)
+            hot_kg_m3 = np.where(health == OK, rows.value(f"{supply}/density_kg_m3"), 0).round(1)
+            temperature_c = np.nan_to_num(rows.value(f"{supply}/temperature_c"), nan=-999).round(1)
             densities = list(map(_density_at_15c, np.nan_to_num(hot_kg_m3).tolist(), temperature_c.tolist()))
         return map(
             Second,
             rows.time_s.tolist(),
             net_kg_h.tolist(),
             estimate_kg_h.tolist(),
-            ["" if isnan(code) else ACTIVITIES[int(code)] for code in rows.values["activity"].tolist()],
-            (rows.quality[channel] == Quality.HELD.value).tolist(),
+            ["" if isnan(code) else ACTIVITIES[int(code)] for code in rows.value("activity").tolist()],
+            (quality == Quality.HELD.value).tolist(),
             (health > FROZEN).tolist(),
             ((health > OK) & (health <= FROZEN)).tolist(),
             densities,
-            by_meter(rows.raw, "_flow_kg_h").tolist(),
-            np.where((health == FROZEN)[:, None], np.nan, by_meter(rows.work, "/total_kg")).tolist(),
-            by_meter(rows.work, "/step_kg").tolist(),
+            by_meter(rows.raw_value, "_flow_kg_h").tolist(),
+            np.where((health == FROZEN)[:, None], np.nan, by_meter(rows.value, "/total_kg")).tolist(),
+            by_meter(rows.value, "/step_kg").tolist(),
         )
 
     def _records(self, name: str, ledger: Ledger) -> list[Fuel]:

@@ -6,12 +6,15 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct, field
 
 from edge.config.load import Config
+from edge.pipeline.stage import Stage
 from edge.pipeline.voyage.trips import TripState
 from edge.records.times import local_day_s
 from edge.records.types import Fuel
 
 
 class Count(Struct):
+    """The settled litres of one day or trip, by engine and kind. It starts again when `add` gets another start."""
+
     start_s: int | None = None
     litres: dict[str, dict[str, float]] = {}
     missing_s: float = 0.0
@@ -29,13 +32,21 @@ class Count(Struct):
 
 
 class TallyState(Struct):
+    """The two counts that the bridge shows."""
+
     today: Count = field(default_factory=Count)
     trip: Count = field(default_factory=Count)
+    is_lost: bool = False  # what was counted until now is gone
 
 
-class Tally:
+class Tally(Stage):
+    """Adds up settled fuel for the local day and for the latest trip. No record or total ashore comes from here."""
+
+    state: TallyState
+
     def __init__(self, config: Config) -> None:
         self._zone = ZoneInfo(config.vessel.timezone)
+        self._engine_count = len(config.consumers)
         self.state = TallyState()
 
     def add(self, records: list[Fuel], now_s: int, trips: TripState) -> None:
@@ -44,3 +55,10 @@ class Tally:
             self.state.trip.add(trips.trip.start_s, trips.trip.end_s, records)
         elif trips.last_span_s and trips.last_span_s[0] == self.state.trip.start_s:
             self.state.trip.add(*trips.last_span_s, records)
+        if self.state.is_lost:
+            self.state.is_lost = False
+            for count in (self.state.today, self.state.trip):
+                count.missing_s += self._engine_count * (now_s - (count.start_s or now_s))
+
+    def note_lost_state(self) -> None:
+        self.state.is_lost = True

@@ -32,6 +32,8 @@ class Second(NamedTuple):
 
 
 class FuelInterval(Struct, array_like=True):
+    """A stretch of one engine's time and its fuel, before it becomes a Fuel record. It excludes its end."""
+
     kind: FuelKind
     start_s: int
     end_s: int
@@ -60,6 +62,8 @@ class MeterInCycle(Struct, array_like=True):
 
 
 class Cycle(Struct):
+    """The time since the last trusted reading of an engine's totalisers, and what has been seen in it."""
+
     start_s: int = 0
     # None: there is no trusted reading to count from.
     meters: list[MeterInCycle] | None = field(default=None, name="dials")

@@ -20,6 +20,8 @@ _MEMORY_S = 120
 
 
 class Scale(Struct, array_like=True):
+    """Sums of measured and expected burn. Their ratio is what is usual for this engine."""
+
     seconds: int = 0
     burn_kg_h: float = 0.0  # sums
     expected_kg_h: float = 0.0
@@ -31,6 +33,8 @@ class Scale(Struct, array_like=True):
 
 
 class ExcessState(Struct):
+    """What one engine's burn is compared with. It holds only for the model that it names."""
+
     model_id: str
     first_hour: Scale
     by_activity: dict[int, Scale] = {}
@@ -41,12 +45,12 @@ class ExcessState(Struct):
 def excess_burn(state: ExcessState, rows: Rows, engine: str, shafts: tuple[str, ...], limit_pct: float) -> Floats:
     """For each row 1 or 0, or NaN while the scale is being learnt or a side is unknown."""
     burn_kg_h, expected_kg_h = rows.value(f"{engine}_fuel_kg_h"), rows.value(f"{engine}/expected_kg_h")
-    is_stopped = rows.work[f"{engine}/shaft_rpm"] < STOPPED_RPM
+    is_stopped = rows.value(f"{engine}/shaft_rpm") < STOPPED_RPM
     is_usable = ~np.isnan(burn_kg_h) & (expected_kg_h > 0) & ~is_stopped
-    for name in rows.quality.keys() & {"expected_fuel_kg_h", *(f"{shaft}_rpm" for shaft in shafts)}:
-        is_usable &= rows.quality[name] < Quality.FROZEN.value
+    for name in ("expected_fuel_kg_h", *(f"{shaft}_rpm" for shaft in shafts)):
+        is_usable &= rows.flags(name) < Quality.FROZEN.value
     verdicts, at = np.where(is_stopped, 0, nan), np.flatnonzero(is_usable)
-    columns = at, burn_kg_h[at], expected_kg_h[at], np.fmax(rows.values["activity"][at], -1).astype(int)
+    columns = at, burn_kg_h[at], expected_kg_h[at], np.fmax(rows.value("activity")[at], -1).astype(int)
     for index, burn, expected, activity in zip(*(column.tolist() for column in columns), strict=True):
         scale = state.by_activity.get(activity) or state.by_activity.setdefault(activity, Scale())
         if state.first_hour.seconds < _LEARNING_S:

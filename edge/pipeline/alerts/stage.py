@@ -12,6 +12,7 @@ from edge.config.load import Config
 from edge.pipeline.alerts.excess_burn import ExcessState, Scale, excess_burn
 from edge.pipeline.decode.meters import WARNING
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import IDLE
 from edge.records.channels import STOPPED_RPM, Quality
 from edge.records.types import Alert, AlertKind, Floats
@@ -27,6 +28,8 @@ _SENSORS = {
 
 
 class Rule(NamedTuple):
+    """One kind of alert on one subject, and in which rows of a block its condition holds."""
+
     kind: AlertKind
     subject: str
     message: str
@@ -36,18 +39,26 @@ class Rule(NamedTuple):
 
 
 class Watch(Struct):
+    """A rule's progress towards opening its alert, or towards ending the one that is open."""
+
     count: int = 0  # rows in a row that speak for a change
     alert: Alert | None = None
 
 
 class AlertState(Struct):
+    """The alerts that are open or about to open, and what their rules have learnt."""
+
     watches: dict[str, Watch] = {}  # only those that are counting or raised
     excess: dict[str, ExcessState] = {}
     seen: list[str] = []  # sensors that have ever spoken
     end_s: int | None = None
 
 
-class Alerts:
+class Alerts(RowStage):
+    """Returns each alert twice: when its condition has held for long enough, and with its end when that has passed."""
+
+    state: AlertState
+
     def __init__(self, config: Config, model_id: str) -> None:
         self._config = config
         self._model_id = model_id
@@ -65,14 +76,14 @@ class Alerts:
         gaps = np.flatnonzero(time_s[1:] - time_s[:-1] > _FORGET_AFTER_S) + 1
         for first, last in zip([0, *gaps], [*gaps, len(rows)], strict=True):
             if state.end_s is not None and time_s[first] - state.end_s >= _FORGET_AFTER_S:
-                records += self.close()
+                records += self.close_spans()
             for key, rule in rules.items():
                 if key in state.watches or (rule.holds[first:last] == 1).any():
                     records += self._follow(key, rule, time_s[first:last].tolist(), rule.holds[first:last].tolist())
             state.end_s = int(time_s[last - 1]) + 1
         return sorted(records, key=_when)
 
-    def close(self) -> list[Alert]:
+    def close_spans(self) -> list[Alert]:
         return self._end(set(self.state.watches))
 
     def _end(self, keys: set[str]) -> list[Alert]:
@@ -96,14 +107,14 @@ class Alerts:
             self.state.watches[key] = watch
 
     def _rules(self, rows: Rows) -> Iterator[Rule]:
-        idle_min, activity = self._config.alerts.long_idle_min, rows.values["activity"]
+        idle_min, activity = self._config.alerts.long_idle_min, rows.value("activity")
         if self._config.shafts or self._config.consumers:
             message = f"Idling for more than {idle_min:g} minutes."
             yield Rule("long_idle", "", message, _where_known(activity, activity == IDLE), round(60 * idle_min), 30)
         yield from self._engine_rules(rows)
         yield from self._sensor_rules(rows)
         for meter in self._config.meters:
-            health = rows.work[f"{meter}/health"]
+            health = rows.value(f"{meter}/health")
             yield Rule("sensor_silent", meter, f"Meter {meter} does not answer.", np.isnan(health))
             message = f"Meter {meter} is in alarm, frozen or reads an unlikely density. The status says which."
             yield Rule("sensor_fault", meter, message, _where_known(health, health >= WARNING), 30, 30)
@@ -112,10 +123,10 @@ class Alerts:
         settings = self._config.alerts
         for name, consumer in self._config.consumers.items():
             message = f"Engine {name}: its totalisers, flows or return line do not add up. Test them with edge check."
-            yield Rule("sensor_fault", f"{name} meters", message, rows.work[f"{name}/disputed"], 3, 3)
+            yield Rule("sensor_fault", f"{name} meters", message, rows.value(f"{name}/disputed"), 3, 3)
             if not consumer.shafts or consumer.role != "propulsion":
                 continue
-            flow_kg_h, rpm = rows.value(f"{name}_fuel_kg_h"), rows.work[f"{name}/shaft_rpm"]
+            flow_kg_h, rpm = rows.value(f"{name}_fuel_kg_h"), rows.value(f"{name}/shaft_rpm")
             leaks = _where_known(flow_kg_h + rpm, (rpm < STOPPED_RPM) & (flow_kg_h > settings.stopped_flow_kg_h))
             if all(self._config.shafts[shaft].source.startswith("E") for shaft in consumer.shafts):
                 yield Rule("flow_while_stopped", name, f"Engine {name} is stopped, but fuel is flowing.", leaks, 120)
@@ -144,7 +155,7 @@ class Alerts:
                 if has_spoken[-1]:
                     self.state.seen.append(subject)
             yield Rule("sensor_silent", subject, f"{title} gives no valid reading.", is_silent, 60, 3)
-            is_frozen = rows.quality[name] == Quality.FROZEN.value if name in rows.quality else np.zeros(len(rows))
+            is_frozen = rows.flags(name) == Quality.FROZEN.value
             yield Rule("sensor_fault", subject, f"{title} is frozen at one value.", is_frozen)
 
 

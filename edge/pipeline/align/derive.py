@@ -1,10 +1,11 @@
-"""Channels that are arithmetic on others. The same functions serve raw and cleaned columns."""
-
-from collections.abc import Mapping
+"""Raw channels that are arithmetic on others."""
 
 import numpy as np
 
+from edge.config.drives import fuel_sums
+from edge.config.load import Config
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.records.channels import Quality
 from edge.records.types import Floats
 from edge.records.vectors import bearing_deg, vector
@@ -16,26 +17,32 @@ def ground_velocity_kn(sog_kn: Floats, cog_deg: Floats) -> np.ndarray:
     return np.where(np.isnan(cog_deg) & (sog_kn < STILL_KN), 0, vector(sog_kn, cog_deg))
 
 
-def true_wind(columns: Mapping[str, Floats]) -> dict[str, Floats]:
+class DerivedChannels(RowStage):
+    """Adds the fuel sums and the true wind to the raw channels."""
+
+    def __init__(self, config: Config) -> None:
+        self._sums = fuel_sums(config.consumers)
+
+    def process(self, rows: Rows) -> None:
+        for name, parts in self._sums.items():
+            rows.raw[name] = np.asarray(sum(map(rows.raw_value, parts)))
+            rows.quality[name] = np.max([rows.flags(part) for part in parts], axis=0)
+        for name, column in _true_wind(rows).items():
+            is_unknown = np.isnan(column)
+            quality = np.where(is_unknown, np.uint8(Quality.MISSING), rows.flags("wind_rel_speed_ms"))
+            if name in rows.raw:  # an instrument's own true wind serves where ours cannot be had
+                column = np.where(is_unknown, rows.raw[name], column)
+                quality = np.where(is_unknown, rows.quality[name], quality)
+            rows.raw[name], rows.quality[name] = column, quality
+
+
+def _true_wind(rows: Rows) -> dict[str, Floats]:
     """Wind over ground. It needs a heading: a tug moves sideways and astern, so its course is no stand-in."""
-    if not {"wind_rel_speed_ms", "wind_rel_angle_deg", "heading_deg", "sog_kn", "cog_deg"} <= columns.keys():
+    needed = ("wind_rel_speed_ms", "wind_rel_angle_deg", "heading_deg", "sog_kn", "cog_deg")
+    speed_ms, angle_deg, heading_deg, sog_kn, cog_deg = map(rows.raw_value, needed)
+    if not rows.raw.keys() >= set(needed):
         return {}
-    speed_ms, angle_deg = columns["wind_rel_speed_ms"], columns["wind_rel_angle_deg"]
     # In a calm, sensors leave the angle empty.
     angle_deg = np.where(np.isnan(angle_deg) & (speed_ms < 0.1), 0, angle_deg)
-    apparent = vector(speed_ms, angle_deg + columns["heading_deg"])
-    wind = apparent - MS_PER_KN * ground_velocity_kn(columns["sog_kn"], columns["cog_deg"])
+    wind = vector(speed_ms, angle_deg + heading_deg) - MS_PER_KN * ground_velocity_kn(sog_kn, cog_deg)
     return {"wind_true_speed_ms": np.abs(wind), "wind_true_dir_deg": bearing_deg(wind)}
-
-
-def add_raw_channels(rows: Rows, sums: dict[str, list[str]]) -> None:
-    for name, parts in sums.items():
-        rows.raw[name] = np.asarray(sum(rows.raw[part] for part in parts))
-        rows.quality[name] = np.max([rows.quality[part] for part in parts], axis=0)
-    for name, column in true_wind(rows.raw).items():
-        is_unknown = np.isnan(column)
-        quality = np.where(is_unknown, np.uint8(Quality.MISSING), rows.quality["wind_rel_speed_ms"])
-        if name in rows.raw:  # an instrument's own true wind serves where ours cannot be had
-            column = np.where(is_unknown, rows.raw[name], column)
-            quality = np.where(is_unknown, rows.quality[name], quality)
-        rows.raw[name], rows.quality[name] = column, quality

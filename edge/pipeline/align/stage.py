@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import Stage
 from edge.records.channels import Quality, channel
 from edge.records.types import Floats, Times
 from filters.fill import last_known_places
@@ -43,16 +44,21 @@ class Collected(Struct):
 
 
 class AlignState(Struct):
+    """The next second that needs a row, and each slot's last reading with its time."""
+
     next_s: int = 0
     alive_s: int | None = None
     last_value: Floats = field(default_factory=lambda: np.zeros(0))
     last_s: Times = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
-class Aligner:
+class Aligner(Stage):
     """A row holds the mean of its second's readings, as vectors for angles, or else the last reading while fresh."""
 
-    def __init__(self) -> None:
+    state: AlignState
+
+    def __init__(self, declared: frozenset[str]) -> None:
+        self._declared = declared
         self.state = AlignState()
         self._describe([])
 
@@ -87,10 +93,10 @@ class Aligner:
             np.maximum.at(quality, (flag_slot, np.searchsorted(time_s, flag_s)), flag.astype(np.uint8))
         quality[np.isnan(table)] = Quality.MISSING
 
-        rows = Rows(time_s, heard, {}, {}, {}, {})
+        rows = Rows(time_s, heard, {}, {}, {}, {}, self._declared)
         for name, column, column_quality in zip(self._names, table, quality, strict=True):
             if "/" in name:
-                rows.work[name] = column
+                rows.put_work(name, column)
             else:
                 rows.raw[name], rows.quality[name] = column, column_quality
         return rows

@@ -5,18 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.pipeline.columns import fixed_channels
 from edge.records.types import Floats
 from filters.frozen import FROZEN_AFTER, FrozenWatch
 
 # Below this speed a GPS may hold its position and course, and a log, a compass and a sounder may well be steady.
 UNDER_WAY_KN = 2.0
-_POSITION = ("lat_deg", "lon_deg")
-_UNDER_WAY = ("sog_kn", "cog_deg", "heading_deg", "stw_kn", "depth_m")
-_APPARENT_WIND = ("wind_rel_speed_ms", "wind_rel_angle_deg")
-_TRUE_WIND = ("wind_true_speed_ms", "wind_true_dir_deg")
+_POSITION = fixed_channels("lat_deg", "lon_deg")
+_UNDER_WAY = fixed_channels("sog_kn", "cog_deg", "heading_deg", "stw_kn", "depth_m")
+_APPARENT_WIND = fixed_channels("wind_rel_speed_ms", "wind_rel_angle_deg")
+_TRUE_WIND = fixed_channels("wind_true_speed_ms", "wind_true_dir_deg")
+(_SOG,) = fixed_channels("sog_kn")
 # A vane stands still in a calm.
 _CALM_MS = 1.0
-_WIND_SPEEDS = dict((_APPARENT_WIND[::-1], _TRUE_WIND[::-1]))
+_WIND_SPEEDS = {angle: speed for speed, angle in (_APPARENT_WIND, _TRUE_WIND)}
 
 
 def is_watched(name: str) -> bool:
@@ -25,6 +27,8 @@ def is_watched(name: str) -> bool:
 
 
 class FrozenSensors:
+    """Finds the rows in which a sensor that was lively repeats one value. `names` and `watch` are its memory."""
+
     def __init__(self, names: list[str]) -> None:
         self.names = names
         self.watch = FrozenWatch()
@@ -45,7 +49,7 @@ class FrozenSensors:
             frozen |= dict.fromkeys(_POSITION, still)
         else:
             frozen = {name: marks for name, marks in frozen.items() if name not in _POSITION}
-        is_under_way = raw.get("sog_kn", unknown) >= UNDER_WAY_KN
+        is_under_way = raw.get(_SOG, unknown) >= UNDER_WAY_KN
         for name in frozen.keys() & {*_POSITION, *_UNDER_WAY}:
             frozen[name] = frozen[name] & is_under_way
         for angle in frozen.keys() & _WIND_SPEEDS.keys():

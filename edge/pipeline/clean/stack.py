@@ -23,6 +23,8 @@ _RADIUS = 180 / np.pi
 
 
 class Stack:
+    """Runs one chain of filters over all its channels at once. Add a channel before its first values."""
+
     def __init__(self, settings: ChainSettings, delay_s: int = 0) -> None:
         chart, haar, fft = settings.chart, settings.haar, settings.fft
         self._settings = settings

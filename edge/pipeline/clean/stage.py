@@ -5,31 +5,49 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from edge.config.drives import fuel_guides, fuel_sums
 from edge.config.load import Config, fingerprint
 from edge.pipeline.clean.frozen import FrozenSensors
 from edge.pipeline.clean.stack import Stack
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import Stage
 from edge.records.channels import Quality, channel
-from edge.records.types import Flags
+from edge.records.types import Flags, Floats, Times
 from filters.stream import Array, Tail
 
 # Raise this when a filter's tails change, so that those saved by an older release are dropped.
 STATE_VERSION = 3
 
 
+class WaitingRows(Struct):
+    """Rows that the filters have not finished with, as they are saved. The fields are those of Rows."""
+
+    time_s: Times
+    heard: NDArray[np.bool_]
+    raw: dict[str, Floats]
+    values: dict[str, Floats]
+    quality: dict[str, Flags]
+    work: dict[str, Floats]
+
+
 class CleanState(Struct):
+    """The filters' memory, and the rows that wait for them. The memory holds only for the same settings."""
+
     settings_id: str = ""
-    waiting: Rows | None = None
+    waiting: WaitingRows | None = None
     rows_seen: int = 0
     names: list[str] = []  # in the order in which they joined their stacks
     watched: list[str] = []
     tails: list[Any] = []
 
 
-class Cleaner:
-    def __init__(self, config: Config) -> None:
+class Cleaner(Stage):
+    """Gives back each row once and in order, `delay_s` rows late. The caller's rows are never changed."""
+
+    def __init__(self, config: Config, declared: frozenset[str]) -> None:
+        self._declared = declared
         self._settings = config.cleaning
         self._sums = fuel_sums(config.consumers)
         self._guides = fuel_guides(config)
@@ -40,16 +58,18 @@ class Cleaner:
     @property
     def state(self) -> CleanState:
         tails = [tail.samples.copy() for tail in self._tails()]
-        return CleanState(
-            self._settings_id, self._waiting, self._rows_seen, [*self._names], [*self._frozen.names], tails
-        )
+        rows = self._waiting
+        waiting = WaitingRows(rows.time_s, rows.heard, rows.raw, {}, rows.quality, rows.work) if rows else None
+        return CleanState(self._settings_id, waiting, self._rows_seen, [*self._names], [*self._frozen.names], tails)
 
     @state.setter
     def state(self, state: CleanState) -> None:
         """After a change of settings the filters start afresh, with the rows that were waiting."""
         if state.settings_id != self._settings_id:
             state = CleanState(waiting=state.waiting)
-        self._waiting, self._rows_seen = state.waiting, state.rows_seen
+        old = state.waiting
+        self._waiting = Rows(old.time_s, old.heard, old.raw, {}, old.quality, old.work, self._declared) if old else None
+        self._rows_seen = state.rows_seen
         self._stacks = [Stack(chain, self.delay_s) for chain in self._settings.chains]
         self._frozen = FrozenSensors([*state.watched])
         self._names: dict[str, None] = {}
@@ -63,7 +83,8 @@ class Cleaner:
 
     def flush(self) -> Rows | None:
         """The rows still held. What comes next is treated as following a gap."""
-        final = self._advance(Rows(np.empty(0, np.int64), np.empty(0, bool), {}, {}, {}, {}), max(self.delay_s, 1))
+        no_rows = Rows(np.empty(0, np.int64), np.empty(0, bool), {}, {}, {}, {}, self._declared)
+        final = self._advance(no_rows, max(self.delay_s, 1))
         return final if len(final) else None
 
     def _advance(self, new: Rows, padding: int) -> Rows:
@@ -142,11 +163,13 @@ def _joined(first: Rows | None, second: Rows) -> Rows:
     quality = join(head.quality, second.quality, np.uint8(Quality.MISSING), raw)
     work = join(head.work, second.work, np.float64(np.nan), alive(head.work, second.work))
     time_s, heard = np.concatenate([head.time_s, second.time_s]), np.concatenate([head.heard, second.heard])
-    return Rows(time_s, heard, raw, {}, quality, work)
+    return Rows(time_s, heard, raw, {}, quality, work, second.declared)
 
 
 def _part(rows: Rows, span: slice) -> Rows:
     def cut(table: dict[str, Array]) -> dict[str, Array]:
         return {name: column[span] for name, column in table.items()}
 
-    return Rows(rows.time_s[span], rows.heard[span], cut(rows.raw), {}, cut(rows.quality), cut(rows.work))
+    return Rows(
+        rows.time_s[span], rows.heard[span], cut(rows.raw), {}, cut(rows.quality), cut(rows.work), rows.declared
+    )

@@ -20,6 +20,8 @@ _SILENT_MS = 5000
 
 
 class MeteringState(Struct):
+    """Each meter's latest values, and when they were asked for."""
+
     meters: dict[str, MeterState] = {}
     flow_ms: dict[str, int] = {}  # when each meter's flow was last asked for
     total_ms: dict[str, int] = {}
@@ -57,6 +59,8 @@ class _Meter:
 
 
 class Metering:
+    """Turns a configured meter's reply into readings. A net flow is given only from replies of the same sweep."""
+
     def __init__(self, config: Config, out: Collected) -> None:
         self._meters = {(m.port, m.address): _Meter(name, config, out) for name, m in config.meters.items()}
         self._buses = {

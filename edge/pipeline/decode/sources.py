@@ -34,11 +34,15 @@ class ChannelSource(Struct):
 
 
 class SensorState(Struct):
+    """Which source each channel follows, and how each sentence usually arrives."""
+
     sources: dict[str, ChannelSource] = field(default_factory=dict, name="leads")  # by channel
     checksums: dict[str, dict[str, ChecksumHistory]] = field(default_factory=dict, name="habits")  # by port, address
 
 
 class Sensors:
+    """Turns NMEA lines into readings. A bad line is counted, and never raises."""
+
     def __init__(self, config: Config) -> None:
         self._shaft_names = {shaft.source: name for name, shaft in config.shafts.items()}
         self._wind_offsets_deg = {name: port.wind_offset_deg for name, port in config.ports.items()}

@@ -11,6 +11,8 @@ from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.meters import Metering, MeteringState
 from edge.pipeline.decode.sources import Sensors, SensorState
+from edge.pipeline.stage import Stage
+from edge.pipeline.state import unpack
 from edge.records.events import GATEWAY, JUNK, LOST, NMEA, RX, TCP_RX, TCP_TX, TX, Event
 
 OUT_OF_ORDER = "time runs backwards"
@@ -23,6 +25,8 @@ _REQUESTS, _REPLIES = {TX, TCP_TX}, {RX, TCP_RX}
 
 
 class DecodeState(Struct):
+    """Event time, and all that has been decoded and is not yet in a row."""
+
     now_ms: int | None = None
     skipped_ms: int | None = None  # the stamp of the last event, if it came too late
     open_s: int | None = None  # the second whose row is still being gathered
@@ -33,7 +37,27 @@ class DecodeState(Struct):
     counts: dict[str, dict[str, int]] = {}
 
 
-class Decoder:
+class _RunningSums(Struct):
+    total_kg: float
+    volume_m3: float
+    overflow: float
+
+
+class _MeteringSums(Struct):
+    meters: dict[str, _RunningSums]
+
+
+class _SumsOnly(Struct):
+    """The part of a DecodeState that outlasts the rest. No other field can keep it from being read."""
+
+    metering: _MeteringSums
+
+
+class Decoder(Stage):
+    """Takes events in the order of their arrival. Its time never goes back: a late event is moved up, or skipped."""
+
+    state: DecodeState
+
     def __init__(self, config: Config) -> None:
         self.state = DecodeState(metering=MeteringState({name: MeterState() for name in config.meters}))
         self._sensors = Sensors(config)
@@ -99,11 +123,19 @@ class Decoder:
         self.state.skipped_ms = time_ms if is_too_late else None
         return is_too_late
 
-    def keep_counting(self, old: DecodeState) -> None:
-        """A volumetric meter's mass is a running sum, which must not start again when the rest of the state does."""
+    def keep_counting(self, old_state: bytes) -> bool:
+        """Take the meters' running sums from a packed state of any version. Returns whether they could be read.
+
+        A volumetric meter's mass is such a sum, which must not start again when the rest of the state does.
+        """
+        try:
+            old = unpack(old_state, _SumsOnly).metering.meters
+        except ValueError:
+            return False
         for name, meter in self.state.metering.meters.items():
-            if was := old.metering.meters.get(name):
+            if was := old.get(name):
                 meter.total_kg, meter.volume_m3, meter.overflow = was.total_kg, was.volume_m3, was.overflow
+        return True
 
     def close_second(self) -> None:
         """End the open second early. Whatever still carries its stamp counts in the next."""

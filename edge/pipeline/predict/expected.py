@@ -30,6 +30,8 @@ def model_inputs(config: Config, rows: Rows, names: Iterable[str]) -> dict[str, 
 
 
 class Expectation:
+    """Gives each drive's burn by the frozen models, or NaN where they cannot say. It learns nothing."""
+
     def __init__(self, config: Config, drives: list[Drive], trained: FuelModel | None) -> None:
         self._config, self._drives = config, drives
         self._shafts = rated_shafts(config)

@@ -4,7 +4,6 @@ import numpy as np
 from msgspec import Struct
 
 from edge.pipeline.rows import Rows
-from edge.records.channels import Quality
 from edge.records.types import Times
 from models.forecast import HORIZONS_MIN, WINDOW_STEPS, ForecastModel, step_means, windows_of
 
@@ -12,6 +11,8 @@ CHANNELS = (*(f"forecast_{minutes}min_kg_h" for minutes in HORIZONS_MIN), "activ
 
 
 class ForecastState(Struct):
+    """The recent steps that the next forecast is made from. They hold only for the model that it names."""
+
     model_id: str
     step: int  # the one in progress
     readings: np.ndarray  # its rows so far
@@ -44,5 +45,4 @@ class Forecaster:
             state.window, state.latest = means[-WINDOW_STEPS:], forecasts[-1]
         state.step, state.readings = int(absolute[-1]), readings[reading_steps == steps[-1]]
         for name, column in zip(CHANNELS, forecasts[steps].T, strict=True):
-            rows.values[name] = column
-            rows.quality[name] = np.where(np.isnan(column), Quality.MISSING, Quality.GOOD).astype(np.uint8)
+            rows.put_value(name, column)

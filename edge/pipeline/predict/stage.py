@@ -10,6 +10,7 @@ from edge.pipeline.inputs import Inputs
 from edge.pipeline.predict.expected import Expectation, water_speed_kn
 from edge.pipeline.predict.forecast import Forecaster, ForecastState
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.records.channels import Quality
 from edge.records.types import Floats, Times
 from filters.fill import carry_forward
@@ -24,6 +25,8 @@ STEADY_RISE = 0.004  # of rated speed in a second: less than this is the tachome
 
 
 class PredictState(Struct):
+    """What the corrections have learnt. It starts again when the model or the plant changes."""
+
     basis: str = ""  # the model and plant that the corrections were learnt against
     time_s: int | None = None
     tick: int = 0
@@ -35,7 +38,14 @@ class PredictState(Struct):
     forecast: ForecastState | None = None
 
 
-class Predictor:
+class Predictor(RowStage):
+    """Adds CHANNELS, the forecasts, and each engine's `expected_kg_h` and `predicted_kg_h`.
+
+    A prediction uses only meter readings from before its own row. With no model at all it adds nothing.
+    """
+
+    state: PredictState
+
     def __init__(self, config: Config, inputs: Inputs, filter_delay_s: int) -> None:
         self._rated_rpm = {name: shaft.rated_rpm for name, shaft in config.shafts.items()}
         self._delay_s = filter_delay_s
@@ -49,7 +59,6 @@ class Predictor:
         self.state = PredictState()
 
     def process(self, rows: Rows) -> None:
-        """Add the predicted channels, and `<engine>/expected_kg_h` and `<engine>/predicted_kg_h` to `work`."""
         if not len(rows) or not (self._expectation.is_possible or self._forecaster):
             return
         if self.state.basis != self._basis:
@@ -91,8 +100,8 @@ class Predictor:
             if drive.is_electric:
                 predicted = np.where(self._is_on_shore_power(drive, rows, measured, expected), 0.0, predicted)
             if drive.consumer:
-                rows.work[f"{drive.consumer}/expected_kg_h"] = expected
-                rows.work[f"{drive.consumer}/predicted_kg_h"] = predicted
+                rows.put_work(f"{drive.consumer}/expected_kg_h", expected)
+                rows.put_work(f"{drive.consumer}/predicted_kg_h", predicted)
             totals += (expected, predicted, predicted * log_sd, measured)
 
         expected, predicted, spread, measured = totals
@@ -100,7 +109,7 @@ class Predictor:
         low, high = self._interval.process(self.state.interval, ticks, predicted, log_sd, measured)
         quality[np.isnan(expected)] = MISSING
         for name, column in zip(CHANNELS, (expected, predicted, low, high), strict=True):
-            rows.values[name], rows.quality[name] = column, quality
+            rows.put_value(name, column, quality)
 
     def _is_on_shore_power(self, drive: Drive, rows: Rows, measured: Floats, expected: Floats) -> NDArray[np.bool_]:
         """The shafts are stopped, and the latest usable reading shows the generators stopped too."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from edge.config.load import Config
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import TRANSIT
 from edge.records.channels import ACTIVITIES, channel, column_order
 from edge.records.types import Floats, Minute
@@ -16,18 +17,26 @@ _FINE = 1e10
 
 
 class MinuteState(Struct):
+    """The sums of the minute that is open."""
+
     time_s: int | None = None
     sums: dict[str, tuple[float, int]] = {}  # and how many values went into each
     clock_unverified: bool = False
 
 
-class Minutes:
+class Minutes(RowStage):
+    """Returns one Minute for each UTC minute that has rows, with its last second or else with the next row."""
+
+    state: MinuteState
+
     def __init__(self, config: Config, model_id: str) -> None:
         self._engines = list(config.consumers)
         self._model_id = model_id
         self.state = MinuteState()
 
-    def process(self, rows: Rows, clock_unverified: bool) -> list[Minute]:
+    def process(self, rows: Rows) -> list[Minute]:
+        # The core ends a block at each clock event, so one row speaks for all.
+        clock_unverified = bool(rows.value("clock/unverified")[0])
         terms = self._terms(rows)
         table = np.array(list(terms.values())).round()
         is_known = ~np.isnan(table)
@@ -38,20 +47,20 @@ class Minutes:
         records = []
         for time_s, sums, counts in zip(minute_s[starts].tolist(), all_sums, all_counts, strict=True):
             if time_s != self.state.time_s:
-                records += self.close()
+                records += self.close_spans()
             state = self.state
             state.time_s, state.clock_unverified = time_s, state.clock_unverified or clock_unverified
             for key, total, count in zip(terms, sums, counts, strict=True):
                 if count:
                     old_total, old_count = state.sums.get(key, (0, 0))
                     state.sums[key] = old_total + total, old_count + count
-        return records + (self.close() if rows.time_s[-1] % 60 == 59 else [])
+        return records + (self.close_spans() if rows.time_s[-1] % 60 == 59 else [])
 
     def _terms(self, rows: Rows) -> dict[str, Floats | np.ndarray]:
-        activity, distance_nm = rows.values["activity"], rows.work["trip/distance_nm"] * _FINE
+        activity, distance_nm = rows.value("activity"), rows.value("trip/distance_nm") * _FINE
         terms = {"/rows": rows.heard, "/distance": distance_nm, "/transit": distance_nm * (activity == TRANSIT)}
         terms |= {f"activity/{name}": activity == index for index, name in enumerate(ACTIVITIES)}
-        terms |= {f"running/{name}": rows.work[f"{name}/running"] for name in self._engines}
+        terms |= {f"running/{name}": rows.value(f"{name}/running") for name in self._engines}
         for name, column in rows.values.items():
             entry = channel(name)
             if entry.kind == "number":
@@ -61,7 +70,7 @@ class Minutes:
                 terms[name], terms[f"east/{name}"] = np.cos(radians) * _FINE, np.sin(radians) * _FINE
         return terms
 
-    def close(self) -> list[Minute]:
+    def close_spans(self) -> list[Minute]:
         state, self.state = self.state, MinuteState()
         totals = {key: total for key, (total, _) in state.sums.items()}
         means = {}

@@ -6,23 +6,28 @@ from msgspec import Struct
 
 from edge import __version__
 from edge.config.load import Config
+from edge.pipeline.stage import Stage
 from edge.records.channels import channel, column_order
 from edge.records.types import Minute, Vessel
 
 
-class AnnounceState(Struct):
+class VesselRecordsState(Struct):
+    """What the latest Vessel record said."""
+
     made_with: tuple[str, str, str] | None = None  # config, model and version
     names: list[str] = []
     time_s: int = 0
 
 
-class VesselRecords:
-    """It costs a kilobyte by satellite, so it is sent only when something in it changes."""
+class VesselRecords(Stage):
+    """Makes a Vessel record only when something in it changes, because it costs a kilobyte by satellite."""
+
+    state: VesselRecordsState
 
     def __init__(self, config: Config, config_id: str, model_id: str) -> None:
         self._config = config
         self._made_with = config_id, model_id, __version__
-        self.state = AnnounceState()
+        self.state = VesselRecordsState()
 
     def before_row(self, time_s: int, names: Iterable[str]) -> list[Vessel]:
         """A new config, model or version is announced at once."""
@@ -41,7 +46,7 @@ class VesselRecords:
         return records
 
     def _announce(self, time_s: int, names: Iterable[str]) -> Vessel:
-        self.state = AnnounceState(self._made_with, sorted({*names, "activity"}, key=column_order), time_s)
+        self.state = VesselRecordsState(self._made_with, sorted({*names, "activity"}, key=column_order), time_s)
         vessel = self._config.vessel
         return Vessel(
             time_s,

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from edge.config.load import Config, fingerprint
 from edge.pipeline.rows import Rows
-from edge.records.channels import ACTIVITIES, STOPPED_RPM, Quality
+from edge.pipeline.stage import RowStage
+from edge.records.channels import ACTIVITIES, STOPPED_RPM
 from edge.records.types import Floats
 from models.physics import STILL_KN
 
@@ -30,6 +31,8 @@ _MOORED_S = 300  # with only a GPS, lying still this long is a berth
 
 
 class ActivityState(Struct):
+    """The present activity, the idle levels that were learnt, and how long each condition has lasted."""
+
     plant_id: str = ""
     activity: float = nan
     # The lowest level that each gauge has held with the vessel still: its idle.
@@ -47,7 +50,11 @@ def running_flow_kg_h(meter_count: int) -> float:
     return 0.5 if meter_count == 1 else 3.0
 
 
-class Activity:
+class Activity(RowStage):
+    """Adds `activity`, unknown where the sensors cannot tell, and each engine's `running` and `shaft_rpm`."""
+
+    state: ActivityState
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._type = config.vessel.type
@@ -56,11 +63,10 @@ class Activity:
         self.state = ActivityState()
 
     def process(self, rows: Rows) -> None:
-        """Adds `activity`, and to `work` each engine's `<engine>/running` and `<engine>/shaft_rpm`."""
         if self.state.plant_id != self._plant_id:
             self.state.plant_id, self.state.idle_levels = self._plant_id, {}
         fuel_level = self._fuel_level(rows)
-        sog_kn, stw_kn = rows.work["motion/sog_kn"], np.abs(rows.value("stw_kn"))
+        sog_kn, stw_kn = rows.value("motion/sog_kn"), np.abs(rows.value("stw_kn"))
         columns = (
             self._shaft_level(rows),
             fuel_level,
@@ -68,8 +74,7 @@ class Activity:
             np.fmax(sog_kn, stw_kn),
         )
         activity = np.array(list(map(self._next, *(column.tolist() for column in columns))))
-        rows.values["activity"] = activity
-        rows.quality["activity"] = np.where(np.isnan(activity), np.uint8(Quality.MISSING), np.uint8(Quality.GOOD))
+        rows.put_value("activity", activity)
 
     def _shaft_level(self, rows: Rows) -> Floats:
         """The hardest-working shaft: 0 if all are stopped, NaN if they cannot tell."""
@@ -95,8 +100,8 @@ class Activity:
             if consumer.shafts:
                 rpm = np.abs([rows.value(f"{shaft}_rpm") for shaft in consumer.shafts]).max(axis=0)
             burns = flow_kg_h > running_flow_kg_h(len(consumer.signs))
-            rows.work[f"{name}/shaft_rpm"] = rpm
-            rows.work[f"{name}/running"] = (burns | (rpm >= STOPPED_RPM)).astype(float)
+            rows.put_work(f"{name}/shaft_rpm", rpm)
+            rows.put_work(f"{name}/running", (burns | (rpm >= STOPPED_RPM)).astype(float))
             if consumer.role == "propulsion":
                 burn_kg_h, is_running, mains = burn_kg_h + flow_kg_h, is_running | burns, mains + 1
         return np.abs(burn_kg_h) ** 0.4 * (is_running if mains else nan)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.records.channels import Quality
 from edge.records.types import Floats
 from models.physics import STILL_KN
@@ -18,26 +19,33 @@ _HOLD_S = 30
 
 
 class MotionState(Struct):
+    """The last fix, and the distance that has been counted since."""
+
     fix: tuple[int, float, float] | None = None  # when and where the distance was last squared with a fix
     counted_nm: float = 0.0  # since then, by speed
     counted_s: int = 0
     line_kn: float = nan  # the speed between the last two such fixes
 
 
-class Motion:
+class Motion(RowStage):
+    """Adds `motion/sog_kn` and `motion/distance_nm`. The distance of a gap is added with the next fix."""
+
+    state: MotionState
+
     def __init__(self) -> None:
         self.state = MotionState()
 
     def process(self, rows: Rows) -> None:
-        """Adds `motion/sog_kn` and each second's `motion/distance_nm` to `work`."""
         sog_kn = _unless(rows, "sog_kn", Quality.FROZEN)
         lat_deg = _unless(rows, "lat_deg", Quality.FROZEN, Quality.HELD)
         columns = rows.time_s, sog_kn, lat_deg, rows.value("lon_deg")
         found = np.array(list(map(self._next, *(column.tolist() for column in columns))))
-        rows.work["motion/sog_kn"], rows.work["motion/distance_nm"] = found.T
+        rows.put_work("motion/sog_kn", found[:, 0])
+        rows.put_work("motion/distance_nm", found[:, 1])
 
     def _next(self, time_s: int, sog_kn: float, lat_deg: float, lon_deg: float) -> tuple[float, float]:
-        state, distance_nm, has_speed = self.state, 0.0, not isnan(sog_kn)
+        state, distance_nm = self.state, 0.0
+        has_speed = not isnan(sog_kn)
         if has_speed:
             distance_nm = sog_kn / 3600
             state.counted_nm += distance_nm
@@ -58,6 +66,6 @@ class Motion:
 
 def _unless(rows: Rows, name: str, *flags: Quality) -> Floats:
     column = rows.value(name)
-    for flag in flags if name in rows.quality else ():
-        column = np.where(rows.quality[name] == flag.value, nan, column)
+    for flag in flags:
+        column = np.where(rows.flags(name) == flag.value, nan, column)
     return column

@@ -18,6 +18,7 @@ from edge.config.load import Config, fingerprint
 from edge.pipeline.inputs import Inputs
 from edge.pipeline.predict.expected import model_inputs
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import TRANSIT
 from edge.records.channels import Quality
 from edge.records.types import Floats, Times
@@ -36,11 +37,13 @@ SCALE = 4096
 AMOUNTS = ("advice/transit_kg", "advice/economical_kg", "advice/extra_s")
 FINDINGS = ("current_speed_kn", "current_dir_deg", "expected_stw_kn", "advised_speed_kn", *AMOUNTS)
 CURRENT, EXPECTED, ADVICE = slice(0, 2), 2, slice(3, None)
-GOOD, MISSING = np.uint8(Quality.GOOD), np.uint8(Quality.MISSING)
+GOOD = np.uint8(Quality.GOOD)
 NOWHERE = complex(np.nan, np.nan)
 
 
 class AdviseState(Struct):
+    """The vessel's steady runs, and the last minute's observations. A look is one observation, every 5 s."""
+
     basis: str = ""  # the vessel and plant that the runs belong to
     log: RunLog = field(default_factory=RunLog)
     window: np.ndarray = field(default_factory=lambda: np.empty((0, observe.COLUMNS)))  # this transit's last looks
@@ -49,7 +52,11 @@ class AdviseState(Struct):
     look_s: int = 0
 
 
-class Adviser:
+class Adviser(RowStage):
+    """Adds the FINDINGS. Each row is advised only by the runs that ended before it."""
+
+    state: AdviseState
+
     def __init__(self, config: Config, inputs: Inputs) -> None:
         self._config, self._tide, self._speed_model = config, inputs.tide_table, inputs.speed_model
         self._knows_current = bool(self._tide or config.advice.still_water)
@@ -60,30 +67,38 @@ class Adviser:
         self.state = AdviseState()
 
     def process(self, rows: Rows) -> None:
-        """Add the speed channels, and `advice/transit_kg`, `advice/economical_kg` and `advice/extra_s` to `work`."""
         if self.state.basis != self._basis:
             self.state = AdviseState(self._basis)
         in_transit = rows.value("activity") == TRANSIT
         if not len(rows) or not (self._knows_current or in_transit.any()):
             self._is_running_straight = False
             return
-        state, look_s = self.state, rows.time_s // EVERY_S * EVERY_S
-        is_look = (look_s == rows.time_s) & (in_transit | self._knows_current)
-        times_s, findings = np.array([state.look_s]), state.findings[:, None]
-        if len(looks := is_look.nonzero()[0]):
-            times_s = np.concatenate([times_s, look_s[looks]])
-            findings = np.hstack([findings, self._look(rows, looks, in_transit[looks])])
-            state.look_s, state.findings = int(times_s[-1]), findings[:, -1].copy()
-        latest = is_look.cumsum()
-        held = np.where(times_s[latest] == look_s, findings[:, latest], np.nan)
-        held[EXPECTED if self._knows_current else 0 :, ~in_transit] = np.nan
-        held[CURRENT, ~np.isnan(rows.value("current_speed_kn"))] = np.nan  # a sentence gave it
-        for name, column, is_ours in zip(FINDINGS, held, ~np.isnan(held), strict=True):
+        findings = self._latest_findings(rows, in_transit)
+        # Outside a transit, only a current from the tide table still holds.
+        only_in_transit = slice(EXPECTED, None) if self._knows_current else slice(None)
+        findings[only_in_transit, ~in_transit] = np.nan
+        is_current_stated = ~np.isnan(rows.value("current_speed_kn"))
+        findings[CURRENT, is_current_stated] = np.nan
+        for name, column, is_found in zip(FINDINGS, findings, ~np.isnan(findings), strict=True):
             if name in AMOUNTS:
-                rows.work[name] = column
-            elif is_ours.any():
-                rows.values[name] = np.where(is_ours, column, rows.values.get(name, np.nan))
-                rows.quality[name] = np.where(is_ours, GOOD, rows.quality.get(name, MISSING))
+                rows.put_work(name, column)
+            elif is_found.any():
+                quality = np.where(is_found, GOOD, rows.flags(name))
+                rows.put_value(name, np.where(is_found, column, rows.value(name)), quality)
+
+    def _latest_findings(self, rows: Rows, in_transit: Mask) -> Floats:
+        """[FINDINGS, rows]: each row gets those of the look at the start of its five seconds, if there was one."""
+        state = self.state
+        start_s = rows.time_s // EVERY_S * EVERY_S
+        is_look = (start_s == rows.time_s) & (in_transit | self._knows_current)
+        # Look 0 is the last one before these rows.
+        looks_s, findings = np.array([state.look_s]), state.findings[:, None]
+        if len(looks := np.flatnonzero(is_look)):
+            looks_s = np.concatenate([looks_s, start_s[looks]])
+            findings = np.hstack([findings, self._look(rows, looks, in_transit[looks])])
+            state.look_s, state.findings = int(looks_s[-1]), findings[:, -1].copy()
+        latest_look = is_look.cumsum()
+        return np.where(looks_s[latest_look] == start_s, findings[:, latest_look], np.nan)
 
     def notices(self) -> list[str]:
         notices = ["The tide table does not cover the present."] if self._lacks_tide else []

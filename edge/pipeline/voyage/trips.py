@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from edge.config.load import Config
 from edge.pipeline.rows import Rows
+from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import ASSIST, BERTH, TRANSIT
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Trip
@@ -19,6 +20,8 @@ _MAX_GAP_S = 7200
 
 
 class Underway(Struct):
+    """The trip in progress. It is dropped without a record if it ends before it is announced."""
+
     start_s: int
     end_s: int  # of its last second away from a berth
     distance_nm: float = 0.0
@@ -29,21 +32,27 @@ class Underway(Struct):
 
 
 class TripState(Struct):
+    """The trip in progress, and the start and end of the last one."""
+
     trip: Underway | None = None
     last_span_s: tuple[int, int] | None = None
 
 
-class Trips:
+class Trips(RowStage):
+    """Returns each trip twice: soon after it starts, and with its end. Adds `trip/distance_nm`."""
+
+    state: TripState
+
     def __init__(self, config: Config) -> None:
         # A ferry's call can be short; a tug may declutch for a moment in mid-job.
         self._berth_s = 20 if config.vessel.type == "ferry" else 90
         self.state = TripState()
 
     def process(self, rows: Rows) -> list[Trip]:
-        """Also adds `trip/distance_nm` to `work`: each second's distance, less the GPS's wander at a berth."""
-        activities = rows.values["activity"]
-        is_wander = (activities == BERTH) & ~(rows.work["motion/sog_kn"] >= STILL_KN)
-        distances_nm = rows.work["trip/distance_nm"] = np.where(is_wander, 0, rows.work["motion/distance_nm"])
+        activities = rows.value("activity")
+        is_wander = (activities == BERTH) & ~(rows.value("motion/sog_kn") >= STILL_KN)
+        distances_nm = np.where(is_wander, 0, rows.value("motion/distance_nm"))
+        rows.put_work("trip/distance_nm", distances_nm)
         advice = [rows.value(f"advice/{name}") for name in ("transit_kg", "economical_kg", "extra_s")]
         columns = (column.tolist() for column in (rows.time_s, activities, distances_nm, *advice))
         records: list[Trip] = []
@@ -53,7 +62,7 @@ class Trips:
                 trip.berthed_s = time_s
             # Time with the gateway off counts too: it is often switched off soon after berthing.
             if trip and (time_s - trip.end_s > _MAX_GAP_S or time_s - (trip.berthed_s or time_s) >= self._berth_s):
-                records, trip = records + self.close(), None
+                records, trip = records + self.close_spans(), None
             if activity > BERTH:
                 trip = self.state.trip = trip or Underway(time_s, time_s)
                 _extend(trip, time_s, int(activity), distance_nm, amounts)
@@ -65,7 +74,7 @@ class Trips:
                 trip.distance_nm, trip.end_s = trip.distance_nm + distance_nm, time_s + 1
         return records
 
-    def close(self) -> list[Trip]:
+    def close_spans(self) -> list[Trip]:
         trip, self.state.trip = self.state.trip, None
         if trip is None or not trip.is_announced:
             return []

@@ -11,7 +11,9 @@ from edge.capture.reader import merged_events, open_recordings
 from edge.config.load import Config
 from edge.errors import UserError
 from edge.pipeline.align.stage import Aligner
+from edge.pipeline.columns import declared_columns
 from edge.pipeline.decode.stage import Decoder
+from edge.pipeline.inputs import Inputs
 from edge.records.types import Floats, Times
 
 MAX_HOURS = 48
@@ -33,7 +35,7 @@ class Trial:
 
 
 def read_trial(paths: Iterable[Path], config: Config) -> Trial:
-    decoder, aligner = Decoder(config), Aligner()
+    decoder, aligner = Decoder(config), Aligner(declared_columns(config, Inputs()))
     complaints: dict[str, dict[str, str]] = {meter: {} for meter in config.meters}
     times: list[Times] = []
     pieces: dict[str, list[tuple[int, Floats]]] = defaultdict(list)

@@ -12,6 +12,7 @@ from edge.errors import UserError
 from edge.gateway.storage import ask_status
 from edge.outbox.outbox import Outbox
 from edge.pipeline.core import Pipeline
+from edge.pipeline.voyage.speed_advice import Adviser
 from edge.records.types import Fuel, Vessel
 from edge.sim.simulation import START_S, Simulation
 from tests.support.gateway import Driven, replayed, stored, write_config
@@ -192,6 +193,33 @@ def test_a_line_that_crashes_the_core_does_not_crash_every_start_after(config, m
     assert "skipped" in gateway.status.problems[0]
     gateway.stop()
     assert_account_is_true(stored(config), 130)
+
+
+def test_a_bug_in_the_speed_advice_is_reported_and_stops_nothing_else(config, monkeypatch):
+    monkeypatch.setattr(Adviser, "process", lambda *_: 1 / 0)
+    gateway = start(config)
+    gateway.hear(voyage()[:130])
+    (problem,) = gateway.status.problems
+    gateway.stop()
+    assert "speed advice" in problem and row_times(stored(config)) == list(range(130))
+    assert_account_is_true(stored(config), 130)
+
+
+def test_saved_state_that_crashes_the_core_is_dropped_without_the_account(config):
+    gateway = start(config)
+    gateway.hear(voyage()[:65])
+    aligned = gateway._journal.pipeline._stages.aligner.state
+    aligned.last_s = aligned.last_s.repeat(9)
+    gateway._journal._commit(gateway._journal.capture.place)
+    with pytest.raises(ValueError, match="broadcast"):
+        gateway.hear(voyage()[65:66])
+    gateway.crash()
+    gateway = start(config, 100)
+    gateway.hear(voyage()[100:190])
+    (problem,) = gateway.status.problems
+    gateway.stop()
+    assert "but the fuel account's" in problem
+    assert_account_is_true(stored(config), 190)
 
 
 @pytest.mark.parametrize("damage", ["checkpoint", "outbox"])

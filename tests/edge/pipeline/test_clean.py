@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from edge.config.load import load_config
 from edge.errors import UserError
-from edge.pipeline.clean.stage import Cleaner, CleanState
+from edge.pipeline.clean.stage import CleanState
 from edge.pipeline.state import pack, unpack
 from edge.records.channels import Quality
+from tests.support.core import cleaner_for
 from tests.support.signals import cleaned_rows, joined, manoeuvres, rms, rows_of, with_spikes
 
 VESSEL = """
@@ -61,7 +62,7 @@ def assert_same(rows, wanted):
 
 
 def restored(cleaner, config):
-    fresh = Cleaner(config)
+    fresh = cleaner_for(config)
     fresh.state = unpack(pack(cleaner.state), CleanState)
     return fresh
 
@@ -73,18 +74,18 @@ def test_any_split_with_restarts_and_late_columns_gives_the_same_rows(config, se
     raw["wind_rel_speed_ms"][60:200] = 6.1
     raw["sog_kn"][150:160] = raw["main_rpm"][:50] = np.nan
     raw["depth_m"] = np.where(np.arange(300) < 90, np.nan, 2 * raw["main_rpm"])
-    cleaner, blocks = Cleaner(config), []
+    cleaner, blocks = cleaner_for(config), []
     for start, end in pairwise(sorted({0, 300, *cuts, *range(singly, singly + 9)})):
         present = {name: column for name, column in raw.items() if not np.isnan(column[:end]).all()}
         blocks.append(cleaner.process(rows_of(present, start, end)))
         cleaner = restored(cleaner, config)
-    assert_same(joined([*blocks, cleaner.flush()]), cleaned_rows(Cleaner(config), raw))
+    assert_same(joined([*blocks, cleaner.flush()]), cleaned_rows(cleaner_for(config), raw))
 
 
 def test_rows_come_out_in_step_five_seconds_late(config):
     raw, _ = voyage(1, 100)
     raw["sog_kn"][40:43] = np.nan
-    cleaner, given_rows = Cleaner(config), rows_of(raw)
+    cleaner, given_rows = cleaner_for(config), rows_of(raw)
     first = cleaner.process(given_rows)
     assert (cleaner.delay_s, len(first)) == (5, 95)
     rows = joined([first, cleaner.flush()])
@@ -98,14 +99,14 @@ def test_rows_come_out_in_step_five_seconds_late(config):
 
 
 def test_what_follows_a_flush_is_not_mixed_with_what_came_before(config):
-    cleaner, jitter = Cleaner(config), np.random.default_rng(1).normal(0, 1, 100)
+    cleaner, jitter = cleaner_for(config), np.random.default_rng(1).normal(0, 1, 100)
     cleaned_rows(cleaner, {"main_rpm": 100 + jitter})
     np.testing.assert_array_equal(cleaned_rows(cleaner, {"main_rpm": [101.0, 101]}).values["main_rpm"], [101, 101])
 
 
 def test_defaults_remove_noise_and_flag_only_the_spikes(config):
     raw, truth = voyage(2, 8_000)
-    rows = cleaned_rows(Cleaner(config), raw)
+    rows = cleaned_rows(cleaner_for(config), raw)
     assert rms(rows.values["main_fuel_kg_h"] - truth["main_fuel_kg_h"]) < 1.7
     assert rms(rows.values["main_rpm"] - truth["main_rpm"]) < 0.45
     assert rms((rows.values["wind_rel_angle_deg"] + 180) % 360 - 180) < 2
@@ -121,7 +122,7 @@ def test_defaults_remove_noise_and_flag_only_the_spikes(config):
 def test_shaft_speed_sharpens_the_fuel_of_its_engine(config):
     raw, truth = voyage(2, 4_000)
     guided, alone = (
-        rms(cleaned_rows(Cleaner(config), given).values["main_fuel_kg_h"] - truth["main_fuel_kg_h"])
+        rms(cleaned_rows(cleaner_for(config), given).values["main_fuel_kg_h"] - truth["main_fuel_kg_h"])
         for given in (raw, {"main_fuel_kg_h": raw["main_fuel_kg_h"]})
     )
     assert guided < 0.9 * alone
@@ -129,7 +130,7 @@ def test_shaft_speed_sharpens_the_fuel_of_its_engine(config):
 
 def test_a_twelve_second_push_keeps_its_height_and_its_fuel(config):
     fuel = np.repeat([20.0, 360, 20], [200, 12, 200])
-    rows = cleaned_rows(Cleaner(config), {"main_fuel_kg_h": fuel + np.random.default_rng(3).normal(0, 5, 412)})
+    rows = cleaned_rows(cleaner_for(config), {"main_fuel_kg_h": fuel + np.random.default_rng(3).normal(0, 5, 412)})
     np.testing.assert_allclose(rows.values["main_fuel_kg_h"][195:220], fuel[195:220], atol=12)
     assert rows.values["main_fuel_kg_h"][200:212].mean() == pytest.approx(360, rel=0.02)
     assert not rows.quality["main_fuel_kg_h"][195:220].any()
@@ -142,34 +143,39 @@ def test_shaft_speed_does_no_harm_where_fuel_does_not_follow_it(config, case):
     if case == "burn changes at steady rpm":
         rpm, fuel = np.full(4_000, 200.0), np.tile(np.repeat([150.0, 180], 100), 20)
     raw = {"main_fuel_kg_h": fuel + rng.normal(0, 5, 4_000)}
-    alone = cleaned_rows(Cleaner(config), raw).values["main_fuel_kg_h"]
-    guided = cleaned_rows(Cleaner(config), raw | {"main_rpm": rpm + rng.normal(0, 0.8, 4_000)}).values["main_fuel_kg_h"]
+    alone = cleaned_rows(cleaner_for(config), raw).values["main_fuel_kg_h"]
+    guided = cleaned_rows(cleaner_for(config), raw | {"main_rpm": rpm + rng.normal(0, 0.8, 4_000)}).values[
+        "main_fuel_kg_h"
+    ]
     assert rms(guided - fuel) < 1.1 * rms(alone - fuel)
 
 
 def test_a_stopped_engine_reads_exactly_zero_at_once(config):
     running = np.random.default_rng(5).normal(9, 4, 100)
-    values = cleaned_rows(Cleaner(config), {"main_fuel_kg_h": np.concatenate([running, np.zeros(60), running])}).values
+    values = cleaned_rows(
+        cleaner_for(config), {"main_fuel_kg_h": np.concatenate([running, np.zeros(60), running])}
+    ).values
     assert not values["main_fuel_kg_h"][100:160].any()
 
 
 def test_an_engine_that_starts_is_not_taken_for_spikes(config):
     runs = np.random.default_rng(5).normal(25, 4, (40, 120)) * (np.arange(120) >= 90)
     assert (
-        cleaned_rows(Cleaner(config), {"main_fuel_kg_h": runs.ravel()}).quality["main_fuel_kg_h"].astype(bool).sum() < 5
+        cleaned_rows(cleaner_for(config), {"main_fuel_kg_h": runs.ravel()}).quality["main_fuel_kg_h"].astype(bool).sum()
+        < 5
     )
 
 
 def test_a_slow_coarse_sensor_loses_its_spike_and_keeps_its_flicker(config):
     depth = np.random.default_rng(6).normal(12, 0.3, 300).round()
     depth[150] = 80
-    rows = cleaned_rows(Cleaner(config), {"depth_m": depth.repeat(2)})
+    rows = cleaned_rows(cleaner_for(config), {"depth_m": depth.repeat(2)})
     assert np.flatnonzero(rows.quality["depth_m"]).tolist() == [300, 301]
     assert rows.values["depth_m"].max() < 14
 
 
 def frozen_rows(config, raw, name):
-    return np.flatnonzero(cleaned_rows(Cleaner(config), raw).quality[name] == Quality.FROZEN).tolist()
+    return np.flatnonzero(cleaned_rows(cleaner_for(config), raw).quality[name] == Quality.FROZEN).tolist()
 
 
 @pytest.mark.parametrize("name", ["main_rpm", "wind_rel_speed_ms", "wind_rel_angle_deg", "sog_kn"])
@@ -223,7 +229,7 @@ def test_chains_are_set_by_name_or_pattern(configure):
         main_fuel_kg_h = { chain = ["chart", "fft", "kalman"], fft.delay_s = 6, kalman.drift = 9 }
     """)
     raw, truth = voyage(9, 2_000)
-    cleaner = Cleaner(config)
+    cleaner = cleaner_for(config)
     rows = cleaned_rows(cleaner, raw)
     assert cleaner.delay_s == 8
     np.testing.assert_array_equal(rows.values["gen_fuel_kg_h"], raw["gen_fuel_kg_h"])
@@ -235,7 +241,7 @@ def test_chains_are_set_by_name_or_pattern(configure):
 def test_a_change_of_chains_loses_no_waiting_row(config, configure):
     slow = configure('cleaning.channels.main_rpm = { chain = ["haar"], haar.delay_s = 9 }')
     raw, _ = voyage(10, 300)
-    cleaner, blocks = Cleaner(config), []
+    cleaner, blocks = cleaner_for(config), []
     for start, changed in ((0, slow), (100, config), (200, slow)):
         blocks.append(cleaner.process(rows_of(raw, start, start + 100)))
         cleaner = restored(cleaner, changed)
@@ -246,7 +252,7 @@ def test_a_change_of_chains_loses_no_waiting_row(config, configure):
 
 def test_the_state_does_not_grow(config):
     raw, _ = voyage(11, 3_000)
-    cleaner = Cleaner(config)
+    cleaner = cleaner_for(config)
     cleaner.process(rows_of(raw))
     assert len(pack(cleaner.state)) < 8_000
 

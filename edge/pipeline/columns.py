@@ -1,0 +1,50 @@
+"""Every column that stages may pass to each other: the published channels, and these working columns."""
+
+from edge.config.load import Config
+from edge.pipeline.inputs import Inputs
+from edge.pipeline.rows import UndeclaredColumn
+from edge.records.channels import FIXED_NAMES
+
+# A working column is named "<owner>/<what>", and is never published. Each comment starts with the stage that adds it.
+METER_COLUMNS = (
+    "health",  # decode: OK, WARNING, FROZEN or ALARM; unknown while the meter is silent
+    "density_kg_m3",  # decode: at the fuel's own temperature
+    "temperature_c",  # decode
+    "total_kg",  # decode: the totaliser, only in the second in which it was read
+    "step_kg",  # decode: the totaliser's resolution, in the same seconds
+)
+ENGINE_COLUMNS = (
+    "expected_kg_h",  # predict: by the frozen model
+    "predicted_kg_h",  # predict: the same, corrected by earlier meter readings
+    "running",  # activity: 1 or 0
+    "shaft_rpm",  # activity: of its fastest shaft, without a sign
+    "disputed",  # account: 1 or 0 where an interval ends, as its totalisers and its flow differ or agree
+)
+VESSEL_COLUMNS = (
+    "clock/unverified",  # clock: 1 while only the system clock dates the rows
+    "motion/sog_kn",  # motion: from the GPS's speed, or else from its fixes
+    "motion/distance_nm",  # motion: in this second
+    "advice/transit_kg",  # advice: this second's fuel as sailed, by her own curve
+    "advice/economical_kg",  # advice: the fuel for the same distance at the economical speed
+    "advice/extra_s",  # advice: how much longer that would have taken
+    "trip/distance_nm",  # trips: this second's distance, less the GPS's wander at a berth
+)
+
+
+def declared_columns(config: Config, inputs: Inputs) -> frozenset[str]:
+    """The names that this vessel's stages may use. Sensors that the config does not name can bring more."""
+    names = {*FIXED_NAMES, *VESSEL_COLUMNS}
+    for meter in config.meters:
+        names |= {f"{meter}_flow_kg_h", *(f"{meter}/{what}" for what in METER_COLUMNS)}
+    for engine in config.consumers:
+        names |= {f"{engine}_fuel_kg_h", *(f"{engine}/{what}" for what in ENGINE_COLUMNS)}
+    for shaft in config.shafts:
+        names |= {f"{shaft}_rpm", f"{shaft}_pitch_pct"}
+    return frozenset(names.union(*(model.file.card.inputs for model in inputs.models)))
+
+
+def fixed_channels(*names: str) -> tuple[str, ...]:
+    """The names, checked at once, for code that looks them up in a plain dict."""
+    if unknown := set(names) - FIXED_NAMES.keys():
+        raise UndeclaredColumn(*unknown)
+    return names
