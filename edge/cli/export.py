@@ -9,6 +9,7 @@ from pathlib import Path
 from edge.config.strict import suggestion
 from edge.errors import UserError
 from edge.formats.folder import write_output
+from edge.formats.wording import unread_text
 from edge.shore.database import database_faults
 from edge.shore.store import Store
 
@@ -35,4 +36,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     with vessel_store(args) as store:
         write_output(store.records(args.vessel), args.out)
+        if unread := store.unread_records(args.vessel):
+            print(unread_text(unread), file=sys.stderr)
     print(f"Wrote {args.vessel} to {args.out}", file=sys.stderr)

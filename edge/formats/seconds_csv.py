@@ -1,7 +1,6 @@
 """Writing one-second rows as CSV, in a stream."""
 
 import shutil
-from math import isnan
 from operator import itemgetter
 from pathlib import Path
 
@@ -74,7 +73,9 @@ class SecondsCsv:
         cells = rounded(self._names, table, self._extra_decimals).tolist()
         for at, name in enumerate(self._names):
             if labels := channel(name).labels:
-                cells[at] = [None if isnan(code) else labels[int(code)] for code in cells[at]]
+                # A later version's label stays a number, and so does NaN, which is written as an empty cell.
+                names = dict(enumerate(labels))
+                cells[at] = [names.get(code, code) for code in cells[at]]
         return [*cells]
 
     def _assemble(self) -> None:

@@ -44,3 +44,7 @@ def megabytes(size_bytes: int | None) -> str:
 def alert_title(alert: Alert) -> str:
     title = _ALERTS.get(alert.kind, alert.kind.replace("_", " ").capitalize())
     return f"{title}: {alert.subject}" if alert.subject else title
+
+
+def unread_text(count: int) -> str:
+    return f"Shore cannot read {count:,} of the vessel's records, so they are left out. Upgrade shore to her version."

@@ -48,6 +48,10 @@ class Source(ABC):
         """What the vessel last said that she had still to send."""
         return None
 
+    def unread_records(self, span: Span) -> int:
+        """How many records of the span only a later version can read."""
+        return 0
+
     def latest_trips(self, span: Span, limit: int) -> Span:
         """The end of the span in which no more than `limit` trips start."""
         starts_s = [trip.start_s for trip, _ in self.trips(span)]

@@ -8,7 +8,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from edge.formats.totals_csv import TotalsTable
-from edge.formats.wording import duration
+from edge.formats.wording import duration, unread_text
 from edge.history import minutes
 from edge.history.coverage import Basis, CoveredTotals, added
 from edge.history.period import Period, Span, time_text
@@ -118,6 +118,8 @@ class History:
         outbox = self.source.outbox()
         if outbox and outbox.backlog and (outbox.oldest_unsent_s or 0) < self.period.end_s:
             reasons.append(f"At the last contact the vessel had a backlog of {outbox.backlog:,} records.")
+        if unread := self.source.unread_records(self.period):
+            reasons.append(unread_text(unread))
         return reasons
 
     @cached_property

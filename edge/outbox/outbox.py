@@ -23,6 +23,7 @@ from edge.records.status import OutboxStatus
 from edge.records.types import Alert, Record, Seconds, Vessel
 from edge.wire.compact import pack_records, unpack_records
 from edge.wire.messages import STREAMS, Stream, count_records, start_of, stream_of
+from edge.wire.newer import NewerRecord, WireRecord, read_record
 from edge.wire.ranges import Range, Ranges, size, without
 
 log = logging.getLogger(__name__)
@@ -63,8 +64,7 @@ class Outbox:
         self._fault = self._damage = ""
         self._closed = False
         self._save()
-        packed = self._get_state("vessel")
-        self.vessel = msgpack.decode(packed, type=Vessel) if packed else None  # the latest, even once it is evicted
+        self.vessel = _known_vessel(self._get_state("vessel"))  # the latest, even once it is evicted
 
     def commit(self, records: list[Record], checkpoint: bytes) -> None:
         """Store both or neither."""
@@ -99,7 +99,7 @@ class Outbox:
                 self._file.close()
                 self._file = None
 
-    def read(self, outbox_id: str, stream: Stream, wanted: Range, limit: int) -> list[tuple[Range, list[Record]]]:
+    def read(self, outbox_id: str, stream: Stream, wanted: Range, limit: int) -> list[tuple[Range, list[WireRecord]]]:
         """Up to `limit` consecutive entries from the start of `wanted`. One that is damaged counts as dropped."""
         with self.lock:
             own, entries = self.progress.streams[stream], self._entries(stream, wanted, limit)
@@ -107,7 +107,7 @@ class Outbox:
                 return []
             if not self._fault and wanted[0] < (found := entries[0].first if entries else wanted[1]):
                 own.evict([(wanted[0], min(found, own.next))])
-        result: list[tuple[Range, list[Record]]] = []
+        result: list[tuple[Range, list[WireRecord]]] = []
         for first, end, _, sealed in entries:
             if result and first != result[-1][0][1]:
                 break
@@ -319,8 +319,14 @@ def _pack(records: list[Record], coarseness: int) -> Iterator[tuple[Stream, int,
             yield stream, count_records(part), start_of(part[0]), packed + zlib.crc32(packed).to_bytes(4)
 
 
-def _unseal(sealed: bytes) -> list[Record]:
+def _unseal(sealed: bytes) -> list[WireRecord]:
     # SQLite does not notice a flipped bit, which would pass as a reading.
     if not isinstance(sealed, bytes) or zlib.crc32(sealed[:-4]).to_bytes(4) != sealed[-4:]:
         raise ValueError("the checksum is wrong")
     return unpack_records(sealed[:-4])
+
+
+def _known_vessel(packed: bytes | None) -> Vessel | None:
+    record = read_record(msgpack.decode(packed)) if packed else None
+    known = record.known if isinstance(record, NewerRecord) else record
+    return known if isinstance(known, Vessel) else None

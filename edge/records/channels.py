@@ -103,23 +103,31 @@ FIXED_NAMES = {entry.name: index for index, entry in enumerate(TABLE) if not ent
 
 
 def _table_index(name: str) -> int:
+    """One past the table's end for a name that is no channel."""
     if name in FIXED_NAMES:
         return FIXED_NAMES[name]
     for index, entry in enumerate(TABLE):
         if entry.name.startswith("*") and name.endswith(entry.name[1:]):
             return index
-    raise KeyError(name)
+    return len(TABLE)
+
+
+def is_channel(name: str) -> bool:
+    """False for a channel that only a later version knows."""
+    return column_order(name)[0] < len(TABLE)
 
 
 @cache
 def channel(name: str) -> Channel:
     """The table's entry for a column name. Raises KeyError for a name that is no channel."""
+    if not is_channel(name):
+        raise KeyError(name)
     return replace(TABLE[_table_index(name)], name=name)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def column_order(name: str) -> tuple[int, str]:
-    """A sort key that puts channels in the table's order."""
+    """A sort key that puts channels in the table's order, and any other names after them."""
     return _table_index(name), name
 
 

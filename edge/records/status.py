@@ -1,6 +1,9 @@
-"""What a gateway says about itself: published retained, and shown by `edge status` and the displays."""
+"""What a gateway says about itself: published retained, and shown by `edge status` and the displays.
 
-from typing import Annotated, Literal
+A state is any text, so that a later version can add one without its whole status being refused.
+"""
+
+from typing import Annotated
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -8,14 +11,12 @@ from msgspec.structs import replace
 from edge.records.types import Alert
 
 _Time = Annotated[int, Meta(ge=0, lt=2**32)]
-# standby: a preferred link is up. asleep: a metered link between contacts.
-LinkState = Literal["connecting", "connected", "down", "standby", "asleep", "over budget"]
 
 
 class MeterHealth(Struct):
     """One meter's state, and its latest values where they can be trusted."""
 
-    state: Literal["ok", "warning", "alarm", "silent"]
+    state: str  # "ok", "warning", "alarm" or "silent"
     reason: str = ""
     flow_kg_h: float | None = None
     density_kg_m3: float | None = None
@@ -52,7 +53,7 @@ class PortStatus(Struct, omit_defaults=True):
 class LinkStatus(Struct, omit_defaults=True):
     """One link's state, and how much of its month's data it has used."""
 
-    state: LinkState
+    state: str  # "connected", or a word for why not
     reason: str = ""  # why it is down, or what the broker refuses
     used_bytes: int = 0  # in this UTC month, both ways, with TLS and TCP/IP headers
     budget_bytes: int | None = None
@@ -72,8 +73,8 @@ class OutboxStatus(Struct, omit_defaults=True):
 class Status(Struct, kw_only=True, omit_defaults=True):
     """One moment of a gateway. Each replaces the one before it, and none is stored aboard."""
 
-    # "offline" is the last will, which the broker publishes when the connection dies.
-    state: Literal["running", "asleep", "stopped", "offline"]
+    # "running", "asleep", "stopped", or "offline": the last will, which the broker publishes when the connection dies.
+    state: str
     boot_id: str  # new at each start of the service
     time_s: _Time = 0
     uptime_s: int = 0
@@ -90,7 +91,7 @@ class Status(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def failed_meters(self) -> list[str]:
-        return [name for name, meter in self.core.meters.items() if meter.state in ("alarm", "silent")]
+        return [name for name, meter in self.core.meters.items() if meter.state not in ("ok", "warning")]
 
     def slim(self) -> "Status":
         """Without the running figures and notices, for links where bytes count."""

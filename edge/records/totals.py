@@ -6,6 +6,7 @@ from datetime import tzinfo
 
 from msgspec import Struct
 
+from edge.records.channels import ACTIVITIES
 from edge.records.times import local_day_s
 from edge.records.types import Fuel, Minute, Summary
 
@@ -56,7 +57,7 @@ class Totals(Struct):
             if key != "missing_kg":
                 setattr(engine, key, getattr(engine, key) + amount)
         if fuel.fuel_kg:
-            _add(self.activity_kg, {fuel.activity or "unknown": fuel.fuel_kg}, share)
+            _add(self.activity_kg, {fuel.activity if fuel.activity in ACTIVITIES else "unknown": fuel.fuel_kg}, share)
         engine.fuel_l += share * fuel.fuel_l
         engine.co2_kg += share * fuel.co2_kg
         engine.disputed_s += seconds * ("disputed" in fuel.notes)

@@ -1,10 +1,13 @@
-"""The records that the core returns. Times are whole UTC seconds since 1970, and a span excludes its end."""
+"""The records that the core returns. Times are whole UTC seconds since 1970, and a span excludes its end.
+
+Versions mix in a fleet: add a field last and with a default, and never change what an existing one means.
+"""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from edge.records.channels import Channel
@@ -14,7 +17,6 @@ Flags = NDArray[np.uint8]
 Times = NDArray[np.int64]
 
 FuelKind = Literal["measured", "recovered", "estimated", "missing"]
-AlertKind = Literal["excess_burn", "flow_while_stopped", "long_idle", "sensor_silent", "sensor_fault"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +102,8 @@ class Trip(_Record):
 class Alert(_Record):
     """Sent when it is detected, with no end, and again when it ends."""
 
-    kind: AlertKind
+    # Any name, so that an alert of a kind that a later version added is still shown.
+    kind: Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9_]{0,63}\Z")]
     subject: str  # an engine, a meter or a sensor; empty for the whole vessel
     start_s: int
     message: str

@@ -1,19 +1,17 @@
 """Opening the shore database, and the little in which SQLite and PostgreSQL differ."""
 
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec import json
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, select, text
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from edge.errors import Failure, UserError
 from edge.shore import schema
-from edge.shore.views import view_statements
 
 
 def open_database(path_or_url: str | Path, create: bool) -> tuple[Engine, str]:
@@ -33,6 +31,9 @@ def open_database(path_or_url: str | Path, create: bool) -> tuple[Engine, str]:
     name = url.database if is_sqlite else url.set(drivername="postgresql", query={}).render_as_string()
     try:
         return engine, _check_schema(engine, str(name), create)
+    except Failure:
+        engine.dispose()
+        raise
     except DBAPIError as error:
         engine.dispose()
         raise (UserError if is_sqlite else Failure)(f"{name}: {reason_of(error)}") from None
@@ -108,22 +109,25 @@ def _check_schema(engine: Engine, name: str, create: bool) -> str:
             raise UserError(f"{name} is not a harbour-edge shore database.")
         if not tables and engine.name == "sqlite":
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-    if "about" not in tables:
-        _create(engine)
+        if "about" in tables and (version := connection.scalar(select(schema.about.c.version))) != schema.VERSION:
+            raise UserError(f"{name} has schema version {version}, which only a later harbour-edge can use.")
+    if create:
+        _migrate(engine, name, is_new="about" not in tables)
     with engine.connect() as connection:
-        version, store_id = connection.execute(select(schema.about)).one()
-    if version != schema.VERSION:
-        raise UserError(f"{name} has schema version {version}, and this harbour-edge reads version {schema.VERSION}.")
-    return str(store_id)
+        return str(connection.scalar(select(schema.about.c.store_id)))
 
 
-def _create(engine: Engine) -> None:
-    with transaction(engine, to_write=True) as connection:
-        if engine.name == "postgresql":
-            connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('harbour-edge'))"))
-        # Another process of the same fleet may have got here first.
-        if not inspect(connection).has_table("about"):
-            schema.metadata.create_all(connection, checkfirst=False)
-            for statement in view_statements(engine.name):
-                connection.exec_driver_sql(statement)
-            connection.execute(schema.about.insert().values(version=schema.VERSION, store_id=secrets.token_hex(4)))
+def _migrate(engine: Engine, name: str, is_new: bool) -> None:
+    from edge.shore import migrations  # Alembic is slow to import, and commands that only read do not need it
+
+    with engine.connect() as connection:
+        if not migrations.is_behind(connection):
+            return
+    try:
+        with transaction(engine, to_write=True) as connection:
+            migrations.bring_up_to_date(connection)
+    except DBAPIError as error:
+        if is_new:
+            raise
+        advice = "Start `edge shore` once as the owner of its tables"
+        raise Failure(f"{name} cannot be upgraded, and is unchanged: {reason_of(error)}. {advice}.") from None

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, select
 
 from edge.shore.database import upsert
 from edge.shore.schema import deliveries
-from edge.wire.messages import MAX_RANGES, Batch, Receipt, ReceiptRequest, Stream, count_records, stream_of
+from edge.wire.messages import MAX_RANGES, Batch, Receipt, ReceiptRequest, count_records
 from edge.wire.ranges import Ranges, size, union, without
 
-_Key = tuple[str, str, Stream]
+_Key = tuple[str, str, str]  # vessel, outbox, stream
 
 
 class Deliveries:
@@ -27,7 +27,8 @@ class Deliveries:
 
     def hold(self, vessel: str, batch: Batch) -> None:
         numbers = [(batch.seq, batch.seq + count_records(batch.records))]
-        self._extend((vessel, batch.outbox, stream_of(batch.records[0])), numbers, [])
+        (stream,) = batch.streams
+        self._extend((vessel, batch.outbox, stream), numbers, [])
 
     def answer(self, vessel: str, request: ReceiptRequest) -> Receipt:
         receipt = Receipt(request.ask)

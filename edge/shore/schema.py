@@ -1,4 +1,7 @@
-"""The shore database's tables. Times are UTC seconds since 1970."""
+"""The shore database's tables. Times are UTC seconds since 1970.
+
+Any change here, or to the fields of a record, needs a migration in `migrations/versions/`.
+"""
 
 from typing import Any
 
@@ -7,6 +10,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, LargeBi
 
 from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
 
+# In `about`: the oldest schema whose code can still use the database. Migrations that only add leave it alone.
 VERSION = 1
 # Nearly all spans are short, so those that reach into a period are found by their start. The rest have an index.
 SHORT_SPAN_S = 300
@@ -50,7 +54,8 @@ about = _table("about", {"version": BigInteger}, {"store_id": Text})
 
 vessel_records = _record_table("vessel_records", Vessel, "time_s", is_narrow=False)
 minutes = _record_table("minutes", Minute, "time_s", is_narrow=False)
-# `digest` is of the whole record. It tells a repeat from other fuel that a wrong clock gave the same time.
+# `digest` is of the record's fields of format 1. It tells a repeat from other fuel that a wrong clock
+# gave the same time.
 fuel = _record_table("fuel", Fuel, "start_s", "engine", "digest")
 trips = _record_table("trips", Trip, "start_s")
 alerts = _record_table("alerts", Alert, "start_s", "kind", "subject")
@@ -103,4 +108,22 @@ set_aside = _table(
     {"vessel": Text, "reason": Text, "digest": Text},
     {"time_s": BigInteger, "kind": Text, "detail": Text, "payload": LargeBinary},
     is_narrow=False,
+)
+
+# Records that only a later version can read whole. `fields` is the record as JSON. `left_out` is a JSON list of the
+# fields that its row in the usual table lacks, or null if it has no such row. `vocabulary` is of the version that last
+# read it.
+newer_records = _table(
+    "newer_records",
+    {"vessel": Text, "start_s": BigInteger, "digest": Text},
+    {"end_s": BigInteger, "fields": Text, "replay": Boolean, "left_out": Text, "vocabulary": Text},
+    is_narrow=False,
+)
+IS_UNREAD = "left_out IS NULL"
+Index(
+    "newer_records_unread",
+    newer_records.c.vessel,
+    newer_records.c.start_s,
+    sqlite_where=text(IS_UNREAD),
+    postgresql_where=text(IS_UNREAD),
 )

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import json
 from sqlalchemy import Connection, select
 
-from edge.records.channels import column_order
+from edge.records.channels import is_channel
 from edge.records.grid import Grid, plain_quality
 from edge.records.types import Seconds
 from edge.shore.database import insert_into, upsert
@@ -68,7 +68,7 @@ def read_seconds(connection: Connection, vessel: str, start_s: int, end_s: int) 
                 text = "".join(qualities[at] for at in flagged).encode()
                 quality[flagged] = np.frombuffer(text, np.uint8).reshape(len(flagged), -1) - 48
             # A newer gateway's channels are stored, and show in the views, but this version cannot format them.
-            known = [place for place, name in enumerate(channels[layout]) if _is_channel(name)]
+            known = [place for place, name in enumerate(channels[layout]) if is_channel(name)]
             names = [channels[layout][place] for place in known]
             yield Grid(np.array(times, np.int64), names, values.T[known], quality.T[known]).seconds()
 
@@ -77,11 +77,3 @@ def read_seconds(connection: Connection, vessel: str, start_s: int, end_s: int) 
 def _layout_id(names: tuple[str, ...]) -> int:
     """From the names alone, so that processes need not agree on a counter."""
     return int.from_bytes(hashlib.blake2b(json.encode(names), digest_size=8).digest(), signed=True)
-
-
-def _is_channel(name: str) -> bool:
-    try:
-        column_order(name)
-    except KeyError:
-        return False
-    return True

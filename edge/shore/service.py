@@ -19,6 +19,7 @@ from edge.shore.writing import Arrivals
 from edge.system.host import notify
 from edge.wire import codec
 from edge.wire.messages import RECORD_TOPICS, BadMessage, ReceiptRequest, count_records, receipt_topic, up_topic
+from edge.wire.newer import NewerRecord
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ _COMMIT_PERIOD_S = 0.1  # at the least, so that a busy fleet shares each commit'
 _MAX_COMMIT_RECORDS = 20_000
 _MAX_COMMIT_MESSAGES = 2_000
 _RETENTION_PERIOD_S = 3_600
-_COUNTERS = "messages records receipts malformed oversized over_expanding database_errors disconnections"
+_COUNTERS = "messages records newer_records receipts malformed oversized over_expanding database_errors disconnections"
 
 
 class Shore:
@@ -48,6 +49,9 @@ class Shore:
         self._keep_seconds_days = keep_seconds_days
         self._credentials = Credentials(broker, "shore")
         self._to_prune: list[str] = []
+        # For each vessel, the time from which an earlier version's unread records are still to be read.
+        self._to_read_again = dict.fromkeys(filter(self._is_mine, store.vessels_with_newer_records()), 0)
+        self._newer_vessels: set[str] = set()
         self._prune_at = self._progress_at = 0.0
 
     def run(self, stop: threading.Event) -> None:
@@ -76,7 +80,8 @@ class Shore:
         commit_at = 0.0
         while not stop.is_set():
             self._show_progress()
-            connection.poll(commit_at - time.monotonic() if connection.messages or self._to_prune else 0.2)
+            has_work = connection.messages or self._to_prune or self._to_read_again
+            connection.poll(commit_at - time.monotonic() if has_work else 0.2)
             while connection.acks:
                 mid, refusal = connection.acks.popleft()
                 if refusal:
@@ -89,6 +94,7 @@ class Shore:
                 while connection.messages:
                     self._take_in(connection, stop)
                 self._prune()
+                self._read_again(stop)
         # What the broker has already handed over would otherwise have to be sent again.
         connection.poll(0)
         while connection.messages:
@@ -135,14 +141,36 @@ class Shore:
                 arrivals.requests.append((vessel, codec.decode(payload, ReceiptRequest)))
                 encodings.append(codec.encoding_of(payload))
             else:
-                for batch in (batches := codec.decode_batches(payload)):
+                for batch in (batches := codec.decode_batches(payload, kind)):
                     arrivals.add_batch(vessel, batch)
+                    self._note_newer(vessel, sum(isinstance(record, NewerRecord) for record in batch.records))
                 return sum(count_records(batch.records) for batch in batches)
         except BadMessage as error:
             self.counters[error.reason] += 1
             log.warning("set aside a message that is %s, from %s on %s: %.200r", error.reason, vessel, kind, str(error))
             arrivals.rejects.append((vessel, error.reason, kind, str(error), payload))
         return 0
+
+    def _note_newer(self, vessel: str, count: int) -> None:
+        self.counters["newer_records"] += count
+        if count and vessel not in self._newer_vessels:
+            self._newer_vessels.add(vessel)
+            log.warning("%s sends records of a later version. They are kept: upgrade shore to read them whole.", vessel)
+
+    def _read_again(self, stop: threading.Event) -> None:
+        """A little at a time, between commits."""
+        if not self._to_read_again:
+            return
+        vessel, from_s = next(iter(self._to_read_again.items()))
+        try:
+            next_s = self._store.read_newer_again(vessel, from_s)
+        except OperationalError as error:
+            log.warning("the records that an earlier version kept cannot be read yet: %s", reason_of(error))
+            stop.wait(2)
+            return
+        del self._to_read_again[vessel]
+        if next_s is not None:
+            self._to_read_again[vessel] = next_s
 
     def _show_progress(self) -> None:
         if (now := time.monotonic()) >= self._progress_at + 1:

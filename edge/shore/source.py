@@ -41,6 +41,9 @@ class StoreSource(Source):
     def outbox(self) -> OutboxStatus | None:
         return self.contact.status.outbox if self.contact.status else None
 
+    def unread_records(self, span: Span) -> int:
+        return self.store.unread_records(self.vessel_id, *span)
+
     def latest_trips(self, span: Span, limit: int) -> Span:
         c = schema.trips.c
         starts = select(c.start_s).where(c.vessel == self.vessel_id, c.start_s >= span[0], c.start_s < span[1])

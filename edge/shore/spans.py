@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import CompoundSelect, Connection, Table, bindparam, or_, select, text, union_all
 
+from edge.shore.record_rows import Row
 from edge.shore.schema import IS_LONG_SPAN, SHORT_SPAN_S, fuel
 
-Row = dict[str, Any]
 # A trip or alert whose end never came would otherwise shut out every later replay.
 _OPEN_SPAN_S = 12 * 3600
 

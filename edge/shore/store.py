@@ -6,16 +6,17 @@ from itertools import islice
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from edge.records.times import END_OF_TIME_S
 from edge.records.types import Record, Seconds, Summary, Vessel
 from edge.shore import schema
 from edge.shore.database import open_database, transaction
+from edge.shore.newer import count_unread
 from edge.shore.presence import Contact, Outage
 from edge.shore.seconds import read_seconds
 from edge.shore.spans import overlapping
-from edge.shore.writing import Arrivals, forget_replays, write
+from edge.shore.writing import Arrivals, forget_replays, read_newer_again, write
 from edge.wire.messages import Receipt, start_of
 
 
@@ -72,6 +73,21 @@ class Store:
             if types is None or Seconds in types:
                 readers.append(read_seconds(connection, vessel, *period))
             yield from heapq.merge(*readers, key=start_of)
+
+    def unread_records(self, vessel: str, start_s: int = 0, end_s: int = END_OF_TIME_S) -> int:
+        """How many of a period's records only a later version can read. They are in no total until then."""
+        with self.engine.connect() as connection:
+            return count_unread(connection, vessel, start_s, end_s)
+
+    def read_newer_again(self, vessel: str, from_s: int = 0) -> int | None:
+        """Read some of the records that another version kept. Returns the time to go on from, until all are done."""
+        with transaction(self.engine, to_write=True) as connection:
+            return read_newer_again(connection, vessel, from_s)
+
+    def vessels_with_newer_records(self) -> list[str]:
+        vessel, kept = schema.contacts.c.vessel, schema.newer_records.c
+        with self.engine.connect() as connection:
+            return list(connection.scalars(select(vessel).where(exists().where(kept.vessel == vessel))))
 
     def forget_replays(self, vessel: str) -> int:
         """Delete all of a vessel's records that came from replays. Returns how many."""

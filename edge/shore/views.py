@@ -1,6 +1,7 @@
 """The SQL views that docs/shore.md promises to Grafana and the like."""
 
 from edge.records.channels import ACTIVITIES
+from edge.shore.schema import IS_UNREAD
 
 # What the two databases spell differently.
 _DIALECTS = {
@@ -24,6 +25,7 @@ _DIALECTS = {
 
 
 def view_statements(dialect: str) -> list[str]:
+    """They make each view, or replace an older version of it. A new column must come last."""
     time, now, item, member, each, number = (spelling.format for spelling in _DIALECTS[dialect].values())
     activities = ", ".join(f"coalesce({number(member('activity_s', name))}, 0) AS {name}_s" for name in ACTIVITIES)
     span = f"vessel, {time('start_s')} AS time, start_s, end_s"
@@ -42,7 +44,13 @@ def view_statements(dialect: str) -> list[str]:
         "v_vessels": f"""vessel, {time("last_contact_s")} AS last_contact, backlog,
             CASE WHEN overdue_s < {now()} THEN 'out of contact' ELSE state END AS presence,
             (SELECT coalesce(sum(lost_records), 0) FROM deliveries WHERE deliveries.vessel = contacts.vessel)
-                AS lost_records
+                AS lost_records,
+            (SELECT count(*) FROM newer_records WHERE newer_records.vessel = contacts.vessel AND {IS_UNREAD})
+                AS unread_records
             FROM contacts""",
     }
-    return [f"CREATE VIEW {name} AS SELECT {query}" for name, query in views.items()]
+    # On PostgreSQL, dropping a view would drop its users' rights, and fail if a view of theirs is built on it.
+    steps = ["DROP VIEW IF EXISTS {0}", "CREATE VIEW {0} AS SELECT {1}"]
+    if dialect == "postgresql":
+        steps = ["CREATE OR REPLACE VIEW {0} AS SELECT {1}"]
+    return [step.format(name, query) for name, query in views.items() for step in steps]

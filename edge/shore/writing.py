@@ -1,26 +1,27 @@
 """One transaction's worth of arrivals, from any number of vessels."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from sqlalchemy import Connection, func, select
 
 from edge.records.status import Status
-from edge.records.types import Fuel, Record, Seconds, Summary, Vessel
-from edge.shore import schema
+from edge.records.types import Seconds, Summary
+from edge.shore import newer, schema
 from edge.shore.database import insert_into, upsert
 from edge.shore.deliveries import Deliveries
 from edge.shore.presence import Contact
+from edge.shore.record_rows import Row, row_of
 from edge.shore.seconds import write_seconds
-from edge.shore.spans import Row, end_of, write_spans
+from edge.shore.spans import end_of, write_spans
 from edge.wire.messages import Batch, Receipt, ReceiptRequest
+from edge.wire.newer import NewerRecord, WireRecord
 
 MAX_SET_ASIDE = 100  # for each vessel and reason, so that a faulty sender cannot fill the disk
 _SET_ASIDE_BYTES = 16_000
+_READ_AGAIN_AT_ONCE = 200  # so that arrivals wait for a moment at most
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Arrivals:
     """Each item starts with its vessel."""
 
     now_s: int
-    records: list[tuple[str, Record, bool]] = field(default_factory=list)  # and whether it is replayed
+    records: list[tuple[str, WireRecord, bool]] = field(default_factory=list)  # and whether it is replayed
     batches: list[tuple[str, Batch]] = field(default_factory=list)
     requests: list[tuple[str, ReceiptRequest]] = field(default_factory=list)
     statuses: list[tuple[str, Status, bool]] = field(default_factory=list)  # and whether it is retained
@@ -45,6 +46,8 @@ class Arrivals:
 def write(connection: Connection, arrivals: Arrivals) -> list[Receipt]:
     """Returns a receipt for each request, to be sent after the commit."""
     _write_contacts(connection, arrivals)
+    if later := [(vessel, one, replay) for vessel, one, replay in arrivals.records if isinstance(one, NewerRecord)]:
+        newer.keep(connection, later)
     _write_records(connection, arrivals.records)
     for reject in arrivals.rejects:
         _set_aside(connection, arrivals.now_s, *reject)
@@ -57,14 +60,18 @@ def write(connection: Connection, arrivals: Arrivals) -> list[Receipt]:
     return receipts
 
 
-def _write_contacts(connection: Connection, arrivals: Arrivals) -> None:
-    table, with_status = schema.contacts, {vessel for vessel, _, _ in arrivals.statuses}
-    vessels = with_status | arrivals.heard | {vessel for vessel, _, _ in arrivals.records}
-    # The lock on its contact keeps two processes from writing one vessel at the same time.
+def _lock_contacts(connection: Connection, vessels: set[str]) -> None:
+    """The lock on its contact keeps two processes from writing one vessel at the same time. A new vessel gets one."""
+    table = schema.contacts
     locking = select(table.c.vessel).where(table.c.vessel.in_(vessels)).order_by(table.c.vessel).with_for_update()
     if new := sorted(vessels - set(connection.scalars(locking))):
         rows = [Contact(vessel).to_row() for vessel in new]
         connection.execute(insert_into(connection, table).on_conflict_do_nothing(), rows)
+
+
+def _write_contacts(connection: Connection, arrivals: Arrivals) -> None:
+    table, with_status = schema.contacts, {vessel for vessel, _, _ in arrivals.statuses}
+    _lock_contacts(connection, with_status | arrivals.heard | {vessel for vessel, _, _ in arrivals.records})
     if with_status:
         found = connection.execute(select(table).where(table.c.vessel.in_(with_status)))
         contacts = {row.vessel: Contact.from_row(row) for row in found}
@@ -81,19 +88,15 @@ def _write_contacts(connection: Connection, arrivals: Arrivals) -> None:
         )
 
 
-def _write_records(connection: Connection, records: list[tuple[str, Record, bool]]) -> None:
+def _write_records(connection: Connection, records: list[tuple[str, WireRecord, bool]]) -> None:
     blocks: list[tuple[str, Seconds, bool]] = []
     summaries: dict[type[Summary], list[Row]] = {}
     for vessel, record, replay in records:
-        if isinstance(record, Seconds):
-            blocks.append((vessel, record, replay))
-        else:
-            row = msgspec.structs.asdict(record) | {"vessel": vessel, "replay": replay}
-            if isinstance(record, Vessel):
-                row["id"] = vessel  # the topic says whose it is
-            elif isinstance(record, Fuel):
-                row["digest"] = zlib.crc32(msgspec.json.encode(record, order="deterministic"))
-            summaries.setdefault(type(record), []).append(row)
+        known = record.known if isinstance(record, NewerRecord) else record
+        if isinstance(known, Seconds):
+            blocks.append((vessel, known, replay))
+        elif known is not None:
+            summaries.setdefault(type(known), []).append(row_of(vessel, known, replay))
     if blocks:
         write_seconds(connection, blocks)
     hours: set[tuple[str, int]] = set()
@@ -109,6 +112,23 @@ def _write_records(connection: Connection, records: list[tuple[str, Record, bool
     _note_changes(connection, hours)
 
 
+def read_newer_again(connection: Connection, vessel: str, from_s: int) -> int | None:
+    """Store what this version can read of some records that another kept. Returns the time to go on from, if any."""
+    _lock_contacts(connection, {vessel})
+    rows = newer.kept_by_other_versions(connection, vessel, from_s, _READ_AGAIN_AT_ONCE)
+    unread: list[tuple[str, WireRecord, bool]] = []
+    hours: set[tuple[str, int]] = set()
+    for kept in rows:
+        if (known := newer.read_again(connection, kept)) is not None:
+            if kept.left_out is None:
+                unread.append((vessel, known, kept.replay))
+            else:
+                hours.update((vessel, hour) for hour in _hours(kept.start_s, kept.end_s))
+    _write_records(connection, unread)
+    _note_changes(connection, hours)
+    return rows[-1].start_s if len(rows) == _READ_AGAIN_AT_ONCE else None
+
+
 def forget_replays(connection: Connection, vessel: str) -> int:
     count, hours = 0, set[tuple[str, int]]()
     for table in (*schema.RECORD_TABLES.values(), schema.seconds):
@@ -119,7 +139,7 @@ def forget_replays(connection: Connection, vessel: str) -> int:
                 hours.update((vessel, hour) for hour in _hours(row["start_s"], end_of(row)))
         count += connection.execute(table.delete().where(*replayed)).rowcount
     _note_changes(connection, hours)
-    return count
+    return count + newer.forget_replays(connection, vessel)
 
 
 def _note_changes(connection: Connection, hours: set[tuple[str, int]]) -> None:

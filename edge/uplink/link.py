@@ -6,13 +6,14 @@ import random
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec.structs import replace
 
 from edge.config.links import LinkSettings
 from edge.mqtt import Credentials, LinkDown, MqttConnection, Waker
 from edge.outbox.outbox import Outbox
-from edge.records.status import LinkState, LinkStatus, OutboxStatus, Status
+from edge.records.status import LinkStatus, OutboxStatus, Status
 from edge.uplink.budget import Budget
 from edge.uplink.live_messages import LiveMessages
 from edge.uplink.receipts import RECEIPT_WAIT_S
@@ -22,6 +23,9 @@ from edge.wire.messages import up_topic
 from edge.wire.ranges import common
 
 log = logging.getLogger(__name__)
+
+# standby: a preferred link is up. asleep: a metered link between contacts.
+LinkState = Literal["connecting", "connected", "down", "standby", "asleep", "over budget"]
 
 FAREWELL_S = 2.0
 _LONGEST_RETRY_S = 15.0

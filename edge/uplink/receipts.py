@@ -16,7 +16,7 @@ RECEIPT_WAIT_S = 10.0
 class OpenRequest:
     """A receipt request that shore has not answered, with what had been sent when it was made."""
 
-    next: dict[Stream, int]
+    next: dict[str, int]
     sent: dict[Stream, Ranges]  # by then: only these can have been lost
     messages: int
     at: float
@@ -57,7 +57,7 @@ class ReceiptTimer:
         has_reason = (self.when_drained and not has_more) or (has_more and self._is_far_ahead())
         return now >= self.due_at or unasked >= UNRECEIPTED_MESSAGES // 2 or (unasked > 0 and has_reason)
 
-    def ask(self, ends: dict[Stream, int], sent: dict[Stream, Ranges], now: float, has_more: bool) -> int:
+    def ask(self, ends: dict[str, int], sent: dict[Stream, Ranges], now: float, has_more: bool) -> int:
         self._number += 1
         self.open = dict(list(self.open.items())[-15:]) | {self._number: OpenRequest(ends, sent, self.messages, now)}
         self._asked, self._asked_at = self.messages, now

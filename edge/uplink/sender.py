@@ -12,7 +12,6 @@ from msgspec import Struct
 from edge.config.links import LinkSettings
 from edge.mqtt import LinkDown, MqttConnection
 from edge.outbox.outbox import Outbox
-from edge.records.types import Record
 from edge.uplink.receipts import ReceiptTimer
 from edge.uplink.stream import SizeLimit, StreamSender
 from edge.wire import codec, compact, json_batch
@@ -27,6 +26,7 @@ from edge.wire.messages import (
     receipt_topic,
     up_topic,
 )
+from edge.wire.newer import WireRecord
 from edge.wire.ranges import Range, Ranges, union, without
 
 # A message crosses a 2 kB/s link in 4 s, and a full window well inside the keepalive.
@@ -228,7 +228,7 @@ class Sender:
         entries = self._outbox.read(self._outbox_id, choice.stream, choice.wanted, sender.entries)
         return sender.fit(entries, self._encode, room) if entries else None
 
-    def _encode(self, first: int, records: list[Record]) -> bytes:
+    def _encode(self, first: int, records: list[WireRecord]) -> bytes:
         if self._link.wire_encoding == "json":
             return json_batch.encode_batch(Batch(self._outbox_id, first, records, self._replay))
         return compact.pack_records(records)
@@ -250,9 +250,9 @@ class Sender:
     def _ask(self) -> None:
         with self._outbox.lock:
             streams_progress = [(stream, sender.progress) for stream, sender in self._senders.items()]
-            ends = {stream: progress.next for stream, progress in streams_progress}
+            ends: dict[str, int] = {stream: progress.next for stream, progress in streams_progress}
             sent = {stream: union(progress.sent, self._flying(stream)) for stream, progress in streams_progress}
-            evicted = {
+            evicted: dict[str, Ranges] = {
                 stream: progress.evicted[:MAX_RANGES] for stream, progress in streams_progress if progress.evicted
             }
         number = self.receipts.ask(ends, sent, self._now, self._has_more)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from edge.outbox.progress import StreamProgress
-from edge.records.types import Record
 from edge.wire.messages import MAX_RECORDS, BadMessage
+from edge.wire.newer import WireRecord
 from edge.wire.ranges import Range, Ranges, common, union, without
 
 _MAX_ENTRIES = 200  # in a message
@@ -54,7 +54,7 @@ class StreamSender:
         return wanted and without(wanted, [(0, self.current_from)], self._lacking), wanted
 
     def fit(
-        self, entries: list[tuple[Range, list[Record]]], encode: Callable[[int, list[Record]], bytes], room: int
+        self, entries: list[tuple[Range, list[WireRecord]]], encode: Callable[[int, list[WireRecord]], bytes], room: int
     ) -> tuple[Range, bytes]:
         """A batch of as many of the entries as fit, and at least one."""
         limit = min(self._message_bytes, room)

@@ -4,6 +4,7 @@ It is lossless and each message decodes alone. The outbox stores records in the 
 """
 
 import zlib
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +13,7 @@ from msgspec import Meta, Struct, msgpack
 
 from edge.records.channels import Quality, column_order
 from edge.records.grid import Grid
-from edge.records.types import Flags, Floats, Record, Seconds, Summary
+from edge.records.types import Flags, Floats, Seconds
 from edge.wire import series
 from edge.wire.golomb import Bits
 from edge.wire.messages import (
@@ -26,6 +27,7 @@ from edge.wire.messages import (
     Batch,
     Number,
 )
+from edge.wire.newer import WireRecord, fields_of, read_record
 
 VERSION = b"\x01"
 _SHARED_TABLE_ROWS = 12
@@ -77,11 +79,11 @@ def decode_message(payload: bytes) -> list[Batch]:
     return [Batch(message.outbox.hex(), seq, unpack_records(packed), message.replay) for seq, packed in message.parts]
 
 
-def pack_records(records: list[Record]) -> bytes:
+def pack_records(records: Sequence[WireRecord]) -> bytes:
     tables = []
     if blocks := [record for record in records if isinstance(record, Seconds)]:
         tables.append(_seconds_table(Grid.join(blocks)))
-    summaries = msgspec.to_builtins([record for record in records if not isinstance(record, Seconds)])
+    summaries = [fields_of(record) for record in records if not isinstance(record, Seconds)]
     groups: dict[tuple[str, str | None], list[dict[str, Any]]] = {}
     for fields in summaries:
         # An engine's figures differ least from its own earlier ones, if there are enough to pay for a table.
@@ -93,11 +95,11 @@ def pack_records(records: list[Record]) -> bytes:
     return deflate(msgpack.encode(shapes)) + np.packbits(np.concatenate(bits)).tobytes()
 
 
-def unpack_records(packed: bytes) -> list[Record]:
+def unpack_records(packed: bytes) -> list[WireRecord]:
     shapes, numbers = inflate(packed)
     _check_size(tables := _TABLES.decode(shapes))
     bits = np.unpackbits(np.frombuffer(numbers, np.uint8))
-    records: list[Record] = []
+    records: list[WireRecord] = []
     for table in tables:
         if len(table.verbatim) > len(table.names) or any(len(column) != table.rows for column in table.verbatim):
             raise ValueError("a table's columns differ in number or length")
@@ -195,7 +197,7 @@ def _flatten(fields: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _summaries_of(table: _Table, matrix: Floats, decimals: list[int]) -> list[Summary]:
+def _summaries_of(table: _Table, matrix: Floats, decimals: list[int]) -> list[WireRecord]:
     columns = [
         column if places else list(map(int, column)) for column, places in zip(matrix.tolist(), decimals, strict=True)
     ]
@@ -205,4 +207,4 @@ def _summaries_of(table: _Table, matrix: Floats, decimals: list[int]) -> list[Su
         for row, value, mark in zip(rows, column, marks, strict=True):
             if value is not None and mark < _UNKNOWN:
                 (row.setdefault(field, {}) if key else row)[key or field] = value
-    return msgspec.convert(rows, list[Summary])
+    return [*map(read_record, rows)]

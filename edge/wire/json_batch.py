@@ -1,20 +1,21 @@
 """A batch of records in the JSON encoding, version 1."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct, json
 
 from edge.records.grid import Grid, plain_quality
-from edge.records.types import Record, Seconds, Summary
+from edge.records.types import Seconds
 from edge.wire.messages import MAX_COLUMNS, MAX_RECORDS, Batch, Number, OutboxId
+from edge.wire.newer import WireRecord, fields_of, read_record
 
 
 class _Message(Struct, omit_defaults=True):
     outbox: OutboxId
     seq: Number
     replay: bool = False
-    records: list[Summary] = []
+    records: Annotated[list[dict[str, Any]], Meta(max_length=MAX_RECORDS)] = []
     start_s: Number | None = None
     offsets_s: list[Annotated[int, Meta(gt=-(2**32), lt=2**32)]] = []  # left out where they are 0, 1, 2...
     values: Annotated[
@@ -27,7 +28,7 @@ _MESSAGE = json.Decoder(_Message)
 
 
 def encode_batch(batch: Batch) -> bytes:
-    summaries = [record for record in batch.records if not isinstance(record, Seconds)]
+    summaries = [fields_of(record) for record in batch.records if not isinstance(record, Seconds)]
     message = _Message(batch.outbox, batch.seq, batch.replay, summaries)
     if not (blocks := [record for record in batch.records if isinstance(record, Seconds)]):
         return json.encode(message)
@@ -43,7 +44,7 @@ def encode_batch(batch: Batch) -> bytes:
 
 def decode_batch(payload: bytes) -> Batch:
     message = _MESSAGE.decode(payload)
-    records: list[Record] = [*message.records]
+    records: list[WireRecord] = [*map(read_record, message.records)]
     if message.start_s is not None:
         records.append(_seconds_of(message, message.start_s))
     return Batch(message.outbox, message.seq, records, message.replay)

@@ -6,15 +6,25 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from edge.records.types import Fuel, Minute, Record, Seconds, Vessel
+from edge.records.types import Minute, Record, Seconds, Vessel
+from edge.wire.newer import NewerRecord, WireRecord
 
 Stream = Literal["events", "fuel", "minutes", "seconds"]
+# There will be no other stream: a new type of record goes in `events`.
 STREAMS: tuple[Stream, ...] = ("events", "fuel", "minutes", "seconds")  # most precious to shore first
 # A JSON batch goes to its stream's topic. Compact ones share a message, and so a topic.
 RECORD_TOPICS = (*STREAMS, "compact")
+_STREAM_OF_TYPE: dict[object, Stream] = {
+    "vessel": "events",
+    "trip": "events",
+    "alert": "events",
+    "fuel": "fuel",
+    "minute": "minutes",
+}
 
 MAX_MESSAGE_BYTES = 256_000
 MAX_INFLATED_BYTES = 1_000_000
+TIME_LIMIT_S = 2**32
 MAX_RECORDS = 5_000  # in a batch
 MAX_COLUMNS = 1_000
 MAX_CELLS = 250_000  # in a compact batch
@@ -23,6 +33,8 @@ MAX_RANGES = 200  # for each stream of a receipt request or a receipt
 OUTBOX_ID_BYTES = 6
 OutboxId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{12}\Z")]
 Number = Annotated[int, Meta(ge=0, lt=2**32)]
+# Shore answers for a stream that it does not know, too: it lacks all of it.
+StreamName = Annotated[str, Meta(pattern=r"\A[a-z_]{1,32}\Z")]
 RangeList = Annotated[list[tuple[Number, Number]], Meta(max_length=MAX_RANGES)]
 
 
@@ -40,8 +52,15 @@ class Batch:
 
     outbox: str
     seq: int
-    records: list[Record]
+    records: list[WireRecord]
     replay: bool = False
+    topic: str = ""  # the last level of the one that it came on
+
+    @property
+    def streams(self) -> set[Stream]:
+        """Those of its records; a good batch has one. If no record's type is known, its topic's, or else `events`."""
+        known = {stream for record in self.records if (stream := stream_of(record))}
+        return known or {self.topic if self.topic in STREAMS else "events"}
 
 
 class ReceiptRequest(Struct, omit_defaults=True):
@@ -49,8 +68,8 @@ class ReceiptRequest(Struct, omit_defaults=True):
 
     outbox: OutboxId
     ask: Number
-    next: dict[Stream, Number]  # one past each stream's highest number
-    evicted: dict[Stream, RangeList] = {}
+    next: Annotated[dict[StreamName, Number], Meta(max_length=16)]  # one past each stream's highest number
+    evicted: dict[StreamName, RangeList] = {}
     replay: bool = False
 
 
@@ -58,7 +77,7 @@ class Receipt(Struct, omit_defaults=True):
     """Shore has committed all that request `ask` named, but for these."""
 
     ask: Number
-    lacks: dict[Stream, RangeList] = {}
+    lacks: dict[StreamName, RangeList] = {}
 
 
 def up_topic(prefix: str, vessel: str, kind: str) -> str:
@@ -69,13 +88,16 @@ def receipt_topic(prefix: str, vessel: str, outbox: str) -> str:
     return f"{prefix}/v1/{vessel}/down/{outbox}"
 
 
-def stream_of(record: Record) -> Stream:
+def stream_of(record: WireRecord) -> Stream | None:
+    """None for a type that only a later version knows."""
     if isinstance(record, Seconds):
         return "seconds"
-    return "fuel" if isinstance(record, Fuel) else "minutes" if isinstance(record, Minute) else "events"
+    if isinstance(record, NewerRecord):
+        return _STREAM_OF_TYPE.get(record.fields["type"])
+    return _STREAM_OF_TYPE.get(record.__struct_config__.tag, "events")
 
 
-def count_records(records: Iterable[Record]) -> int:
+def count_records(records: Iterable[WireRecord]) -> int:
     return sum(len(record.time_s) if isinstance(record, Seconds) else 1 for record in records)
 
 

@@ -32,13 +32,13 @@ def link_to(broker):
 class Service:
     """`edge run`, with this object in systemd's place."""
 
-    def __init__(self, config_path, prefix=(), **options):
+    def __init__(self, config_path, prefix=(), program=EDGE, **options):
         self.storage = load_config(config_path).storage.dir
         self._manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._manager.bind("")
         self._notices = []
         env = environ | {"NOTIFY_SOCKET": "@" + self._manager.getsockname()[1:].decode()}
-        command = [*prefix, *EDGE, "run", "--config", str(config_path)]
+        command = [*prefix, *program, "run", "--config", str(config_path)]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env, **options)
 
     def notices(self):

@@ -13,6 +13,7 @@ from edge.capture.recordings.stamps import parse_event
 from edge.records.types import Fuel
 from tests.support.tables import read_rows
 
+COMMIT = "8942874"
 STORED = Path(__file__).parents[1] / "releases/0.1.0"
 START_S = 1_778_025_600
 STOPPED_S = START_S + 600

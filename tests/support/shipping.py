@@ -168,10 +168,10 @@ def running_shore(db, url, settings=None, **options):
             thread.join()
 
 
-def start_shore(db, url, log, *args):
+def start_shore(db, url, log, *args, program=EDGE):
     """`edge shore` as a process, once it has subscribed."""
     with log.open("w") as file:
-        process = subprocess.Popen([*EDGE, "shore", "--broker", url, "--db", str(db), *map(str, args)], stderr=file)
+        process = subprocess.Popen([*program, "shore", "--broker", url, "--db", str(db), *map(str, args)], stderr=file)
     wait_until(lambda: "subscribed" in log.read_text() or process.poll() is not None, what="edge shore to subscribe")
     assert process.poll() is None, log.read_text()
     return process

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import isnan, nan
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -15,7 +15,9 @@ from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import IDLE
 from edge.records.channels import STOPPED_RPM, Quality
-from edge.records.types import Alert, AlertKind, Floats
+from edge.records.types import Alert, Floats
+
+AlertKind = Literal["excess_burn", "flow_while_stopped", "long_idle", "sensor_silent", "sensor_fault"]
 
 # After a longer silence nothing is known of what was wrong, so it ends where the data does.
 _FORGET_AFTER_S = 900

@@ -13,7 +13,7 @@ from edge.pipeline.clean.frozen import FrozenSensors
 from edge.pipeline.clean.stack import Stack
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import Stage
-from edge.records.channels import Quality, channel
+from edge.records.channels import Quality, channel, is_channel
 from edge.records.types import Flags, Floats, Times
 from filters.stream import Array, Tail
 
@@ -64,11 +64,13 @@ class Cleaner(Stage):
 
     @state.setter
     def state(self, state: CleanState) -> None:
-        """After a change of settings the filters start afresh, with the rows that were waiting."""
-        if state.settings_id != self._settings_id:
+        """With other settings, or a later version's channels, the filters start afresh on the rows that waited."""
+        if state.settings_id != self._settings_id or not all(map(is_channel, state.names)):
             state = CleanState(waiting=state.waiting)
-        old = state.waiting
-        self._waiting = Rows(old.time_s, old.heard, old.raw, {}, old.quality, old.work, self._declared) if old else None
+        self._waiting: Rows | None = None
+        if old := state.waiting:
+            raw = {name: column for name, column in old.raw.items() if is_channel(name)}
+            self._waiting = Rows(old.time_s, old.heard, raw, {}, old.quality, old.work, self._declared)
         self._rows_seen = state.rows_seen
         self._stacks = [Stack(chain, self.delay_s) for chain in self._settings.chains]
         self._frozen = FrozenSensors([*state.watched])

@@ -9,7 +9,7 @@ from edge.config.load import Config
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import TRANSIT
-from edge.records.channels import ACTIVITIES, channel, column_order
+from edge.records.channels import ACTIVITIES, channel, column_order, is_channel
 from edge.records.types import Floats, Minute
 
 # Sums are of whole numbers, which add up the same however the rows were split into blocks.
@@ -74,7 +74,7 @@ class Minutes(RowStage):
         state, self.state = self.state, MinuteState()
         totals = {key: total for key, (total, _) in state.sums.items()}
         means = {}
-        for name in sorted((key for key in totals if "/" not in key), key=column_order):
+        for name in sorted((key for key in totals if "/" not in key and is_channel(key)), key=column_order):
             entry = channel(name)
             if entry.kind == "angle":
                 mean = round(degrees(atan2(totals[f"east/{name}"], totals[name])) - entry.low, entry.decimals)

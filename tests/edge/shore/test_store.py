@@ -1,19 +1,16 @@
 """The rules of the database, on SQLite and PostgreSQL alike."""
 
 import sqlite3
-import zlib
 from contextlib import closing
 from itertools import permutations
 
 import pytest
 from msgspec.structs import replace
 from sqlalchemy import text
-from sqlalchemy.schema import CreateTable
 
 from edge.errors import Failure, UserError
 from edge.records.status import Status
-from edge.records.types import Alert, Fuel, Minute, Seconds, Trip, Vessel
-from edge.shore import schema
+from edge.records.types import Alert, Fuel, Seconds, Trip, Vessel
 from edge.shore.store import Store
 from tests.support.broker import free_port
 from tests.support.shipping import (
@@ -143,14 +140,6 @@ def test_a_channel_that_this_version_does_not_know_is_stored_but_not_exported(tm
         store.add("tug-01", [newer])
         assert content(store.records("tug-01")) == content([block])
         assert len(query(store, "SELECT * FROM v_readings WHERE channel = 'roll_deg'")) == 3
-
-
-def test_the_schema_changes_only_with_its_version():
-    # Columns follow the fields of Minute, Fuel and the rest. A released schema that changes needs a migration.
-    assert schema.RECORD_TABLES[Minute].c.distance_nm.type.python_type is float
-    tables = [table for table in schema.metadata.sorted_tables if table in vars(schema).values()]
-    words = " ".join(str(CreateTable(table)) for table in tables).split()
-    assert (schema.VERSION, zlib.crc32(" ".join(words).encode())) == (1, 4034900986)
 
 
 def test_what_is_not_our_database_is_refused_and_left_alone(tmp_path):

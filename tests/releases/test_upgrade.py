@@ -1,0 +1,146 @@
+"""Upgrading from release 0.1.0, and going back to it, in the middle of a backlog and a gap in an engine's fuel."""
+
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
+from itertools import groupby, islice, pairwise
+from pathlib import Path
+
+import pytest
+
+from edge import __version__
+from edge.records.types import Fuel, Trip, Vessel
+from edge.shore.store import Store
+from edge.sim.live import LiveSim
+from edge.sim.simulation import Simulation
+from edge.sim.skipper import Transit
+from tests.support.broker import Broker, wait_until
+from tests.support.cli import EDGE
+from tests.support.gateway import ANY_DISPLAY_PORT, Driven, Service, link_to, stored
+from tests.support.host import FakeHost
+from tests.support.proxy import Proxy
+from tests.support.release import (
+    COMMIT,
+    ENGINES,
+    START_S,
+    STOPPED_S,
+    assert_voyage_is_accounted_for,
+    rest_of_voyage,
+    stored_gateway,
+    stored_shore,
+)
+from tests.support.shipping import content, running_shore, start_shore
+
+BEGIN_S = 600  # well under way
+
+
+def without_first_forms(records):
+    """Ashore, a trip or an alert that has ended replaces its open form."""
+
+    def key(record):
+        return type(record), *(getattr(record, name, None) for name in ("start_s", "kind", "subject"))
+
+    ended = {key(record) for record in records if getattr(record, "end_s", None)}
+    return [record for record in records if getattr(record, "end_s", 0) is not None or key(record) not in ended]
+
+
+def test_a_stored_gateway_and_shore_carry_on_together(tmp_path, db):
+    with Broker(tmp_path) as broker, running_shore(stored_shore(db), broker.url) as shore:
+        config = stored_gateway(tmp_path, link_to(broker) + "batch_s = 1\n")
+        gateway = Driven(config, FakeHost(1000 * STOPPED_S, synchronised=True))
+        gateway.hear(rest_of_voyage(), step_s=5)
+        wait_until(lambda: not gateway._outbox.status().backlog, what="the backlog to be sent")
+        gateway.stop()
+        aboard = content(without_first_forms(stored(config)))
+        wait_until(lambda: content(shore.store.records("sim-tug")) == aboard, what="shore to equal the outbox")
+        assert_voyage_is_accounted_for(list(shore.store.records("sim-tug")), START_S + 1020)
+        assert [trip.start_s for trip in shore.store.records("sim-tug", types=[Trip])] == [START_S + 60]
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """The command that runs the release itself, from this repository's history."""
+    folder = tmp_path_factory.mktemp("release")
+    packages = ["edge", "drivers", "filters", "models"]
+    archive = subprocess.run(["git", "archive", COMMIT, *packages], cwd=Path(__file__).parents[2], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout's history does not reach commit {COMMIT}")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "edge"]
+
+
+@contextmanager
+def shore_process(program, db, broker, log):
+    with start_shore(db, broker.url, log, program=program) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+    assert process.returncode == 0 and "set aside" not in log.read_text(), log.read_text()
+
+
+def test_running_services_are_upgraded_rolled_back_and_upgraded_again(release, db, tmp_path):
+    """SQLite goes with JSON, and PostgreSQL with the compact encoding."""
+    encoding = "json" if isinstance(db, Path) else "compact"
+    with ExitStack() as stack:
+        broker = stack.enter_context(Broker(tmp_path))
+        link = stack.enter_context(Proxy(broker.port))
+        more = f'{ANY_DISPLAY_PORT}{link_to(link)}encoding = "{encoding}"\nbatch_s = 1\n'
+        voyage = Simulation("tug", [Transit(distance_nm=5, course_deg=0, sog_kn=9)])
+        live = stack.enter_context(LiveSim(voyage, tmp_path, transport="tcp", begin_s=BEGIN_S, extra_config=more))
+
+        @contextmanager
+        def gateway(program, version, is_killed=False):
+            with Service(live.config_path, program=program) as service:
+                service.until(lambda status: status.clock and status.core.meters["gen"].state == "ok")
+                yield service
+                status = service.until(lambda status: status.uptime_s >= 12)  # past its first commit
+                assert (status.version, status.problems, status.outbox.problem) == (version, [], "")
+                assert not status.outbox.dropped and not any("afresh" in notice for notice in status.core.notices)
+                if not is_killed:
+                    service.stop()
+
+        with shore_process(release, db, broker, tmp_path / "shore-1.log"):
+            link.set_mode("pass")
+            with gateway(release, "0.1.0") as service:
+                service.until(lambda status: status.uptime_s >= 14 and not status.outbox.backlog)
+                link.set_mode("refuse")
+                live.silence("stbd_return")
+                service.until(lambda status: status.core.meters["stbd_return"].state == "silent")
+            with gateway(EDGE, __version__, is_killed=True):  # as by the watchdog, in an installer's trial
+                pass
+        with shore_process(EDGE, db, broker, tmp_path / "shore-2.log"), gateway(release, "0.1.0") as service:
+            assert service.until(lambda status: True).outbox.backlog > 10
+            link.set_mode("pass")
+            service.until(lambda status: not status.outbox.backlog)
+            link.set_mode("refuse")
+        with gateway(EDGE, __version__) as service:
+            live.mend()
+            service.until(lambda status: "recovered" in status.core.today_l.get("stbd", {}))
+            with shore_process(release, db, broker, tmp_path / "shore-3.log"):
+                link.set_mode("pass")
+                service.until(lambda status: status.uptime_s >= 14 and not status.outbox.backlog)
+        with shore_process(EDGE, db, broker, tmp_path / "shore-4.log"), closing(Store(db, create=False)) as store:
+            with Service(live.config_path) as service:
+                service.until(lambda status: status.clock and not status.outbox.backlog + status.outbox.unconfirmed)
+                service.stop()
+            aboard = content(without_first_forms(stored(live.config_path)))
+            wait_until(lambda: content(store.records("sim-tug")) == aboard, what="shore to equal the outbox")
+            records = list(store.records("sim-tug"))
+
+    versions = [record.version for record in records if isinstance(record, Vessel)]
+    assert [version for version, _ in groupby(versions)] == ["0.1.0", __version__, "0.1.0", __version__]
+    for engine in ENGINES:
+        fuel = [record for record in records if isinstance(record, Fuel) and record.engine == engine]
+        assert all(before.end_s == after.start_s for before, after in pairwise(fuel))
+        assert {record.kind for record in fuel} <= {"measured", "recovered"}
+        # She runs steadily throughout, so a second's difference between the two clocks changes next to nothing.
+        seconds = islice(voyage.seconds(), BEGIN_S, BEGIN_S + fuel[-1].end_s - fuel[0].start_s)
+        true_kg = sum(second.fuel_kg_h[engine] for second in seconds) / 3600
+        assert sum(record.fuel_kg for record in fuel) == pytest.approx(true_kg, rel=0.03)
+    (gap,) = (
+        r
+        for r in records
+        if isinstance(r, Fuel) and r.engine == "stbd" and r.end_s - r.start_s > 24 and r.kind == "recovered"
+    )
+    assert gap.fuel_kg > 0.5
