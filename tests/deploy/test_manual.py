@@ -3,8 +3,9 @@ from typing import get_args
 
 from drivers.ports.endpoint import Fault
 from edge.formats.wording import alert_title
-from edge.records.status import LinkState
-from edge.records.types import Alert, AlertKind
+from edge.pipeline.alerts.stage import AlertKind
+from edge.records.types import Alert
+from edge.uplink.link import LinkState
 
 
 def test_the_faults_page_has_every_port_fault_link_state_and_alert():
