@@ -1,6 +1,7 @@
 """The manual's examples load, its links lead somewhere, and its generated page is current."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -43,3 +44,16 @@ def test_the_readme_names_every_page_and_command():
     readme = PAGES[0].read_text()
     assert [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in readme] == []
     assert [name for name in COMMANDS if f"`edge {name}`" not in readme] == []
+
+
+def test_the_architecture_page_has_each_package_in_its_layer():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    (layers,) = (contract["layers"] for contract in contracts if contract.get("containers") == ["edge"])
+    enforced = {(str(number), name) for number, row in enumerate(layers[:0:-1], 1) for name in row.split(" | ")}
+    assert set(re.findall(r"(?m)^\| (\d+) \| `(\w+)`", (ROOT / "docs/architecture.md").read_text())) == enforced
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_source_files_that_a_page_names_exist(path):
+    names = re.findall(r"`((?:edge|drivers|filters|models|tests)/[\w/]+(?:\.py|/))`", path.read_text())
+    assert [name for name in names if not (ROOT / name).exists()] == []
