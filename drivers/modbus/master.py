@@ -43,7 +43,7 @@ class Master:
     """`report` is told each request, each reply that fits its request, and all other bytes. PortError passes through.
 
     An RTU reply names no register. After "no reply" or "bad reply" the device may still answer, so do not give it
-    a read of the same function and length until it has answered another: see drivers.ports.polling.
+    a read of the same function and length until it has answered another: see drivers.modbus.polling.
     """
 
     def __init__(

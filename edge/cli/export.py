@@ -35,7 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with vessel_store(args) as store:
-        write_output(store.records(args.vessel), args.out)
-        if unread := store.unread_records(args.vessel):
-            print(unread_text(unread), file=sys.stderr)
+        unread = store.unread_records(args.vessel)
+        write_output(store.records(args.vessel), args.out, unread_records=unread)
+    if unread:
+        print(unread_text(unread), file=sys.stderr)
     print(f"Wrote {args.vessel} to {args.out}", file=sys.stderr)

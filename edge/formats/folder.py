@@ -16,14 +16,22 @@ from edge.records.types import Record, Seconds, Summary
 FORMAT_VERSION = 1
 _HEADER = b'{"format":"edge records","version":%d}\n' % FORMAT_VERSION
 _RECORDS = "records.jsonl"
+_SUMMARY = "summary.json"
 
 
-def write_output(records: Iterable[Record], folder: Path, with_seconds: bool = True) -> dict[str, Any]:
+class _Omissions(msgspec.Struct):
+    unread_records: int = 0
+
+
+def write_output(
+    records: Iterable[Record], folder: Path, with_seconds: bool = True, unread_records: int = 0
+) -> dict[str, Any]:
     """Write every table, and return the summary. Nothing in the folder changes unless all goes well."""
     with staged_folder(folder) as scratch:
         rows = _spool(records, scratch, with_seconds)
         summary = {"rows": rows, **write_totals(lambda: read_summaries(scratch), scratch)}
-        (scratch / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+        summary |= {"unread_records": unread_records} if unread_records else {}
+        (scratch / _SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
         has_raw = (scratch / "raw.csv").exists()
     if not has_raw:  # one from an earlier run would pass for this one's
         (folder / "raw.csv").unlink(missing_ok=True)
@@ -64,3 +72,13 @@ def read_summaries(folder: Path) -> Iterator[Summary]:
                 yield decoder.decode(line)
             except msgspec.DecodeError as error:
                 raise UserError(f"{path}, line {number}: {error}. Write the folder again.") from None
+
+
+def unread_records_of(folder: Path) -> int:
+    """How many records were left out of an export, because only a later shore could read them."""
+    if not (path := folder / _SUMMARY).is_file():
+        return 0
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Omissions).unread_records
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: {error}. Write the folder again.") from None

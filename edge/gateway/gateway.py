@@ -126,7 +126,7 @@ class Gateway:
     def _reload(self, events: list[Event]) -> list[Event]:
         """Change over at the start of the present second, and give the events that are still to be recorded.
 
-        Everything that can fail is built first, so a bad config or model changes nothing.
+        Every file is read and checked first, so a bad config or model changes nothing.
         """
         try:
             config = load_config(self._config_path)

@@ -7,6 +7,7 @@ the capture to the restored core makes exactly the records that were not yet sto
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -44,7 +45,7 @@ class Journal:
 
     def __init__(self, config: Config, inputs: Inputs, outbox: Outbox) -> None:
         self.last_ms = 0
-        self._problems: dict[str, None] = {}
+        self.problems: list[str] = []  # what has gone wrong with the core since the start
         self._config, self._inputs, self._outbox = config, inputs, outbox
         self.pipeline = self._new_core()
         self._folder = config.storage.dir / "captures"
@@ -95,11 +96,6 @@ class Journal:
         return records, records
 
     @property
-    def problems(self) -> list[str]:
-        """What has gone wrong with the core since the start."""
-        return list(self._problems)
-
-    @property
     def shown(self) -> Pipeline:
         """The core whose health describes the present."""
         return self._preview or self.pipeline
@@ -126,10 +122,15 @@ class Journal:
         return Pipeline(self._config, self._inputs, self._note_stage_fault)
 
     def _note_stage_fault(self, title: str) -> None:
-        problem = f"a bug stopped {title}, which has started afresh. Fuel is still counted"
-        if problem not in self._problems:
-            self._problems[problem] = None
-            log.exception("%s. Please report it, with the latest capture.", problem)
+        problem = f"a bug stopped the {title}, which has started afresh. Fuel is still counted"
+        if problem not in self.problems:
+            log.exception("a bug in the %s. Please report it, with the latest capture.", title)
+        self._report(problem)
+
+    def _report(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+            log.error("%s", problem)
 
     def _feed(self, events: list[Event]) -> list[Record]:
         if not events:
@@ -168,9 +169,8 @@ class Journal:
         return checkpoint.place
 
     def _note_lost_account(self, why: str) -> None:
-        problem = f"{why}, so the fuel account has started afresh"
-        self._problems[problem] = None
-        log.error("%s", problem)
+        self.pipeline.note_lost_account()
+        self._report(f"{why}, so the fuel account has started afresh")
 
     def _recover_file(self, path: Path, start: Place, on_progress: Callable[[], None]) -> None:
         for events, text_bytes in _blocks(path, start.text_bytes):
@@ -183,20 +183,21 @@ class Journal:
     def _feed_warily(self, events: list[Event]) -> None:
         """If these events crashed the core, they would crash it at every start, and nothing more would be read."""
         snapshot, own_events = self.pipeline.snapshot(), [event for event in events if event[1] == GATEWAY]
-        no_readings = "the readings before the last crash were skipped, because they crash the core"
-        no_state = "all the saved state but the fuel account's was dropped, because it crashes the core"
-        # From the smallest sacrifice to the greatest.
-        for sacrifices in ([], [no_state], [no_readings], [no_state, no_readings]):
+        # From the smallest loss to the greatest.
+        for skips_readings, drops_state in product((False, True), repeat=2):
             try:
-                if sacrifices:
+                if skips_readings or drops_state:
                     self.pipeline = self._new_core()
-                    self.pipeline.restore(snapshot, only_account=no_state in sacrifices)
-                self._feed(own_events if no_readings in sacrifices else events)
+                    self.pipeline.restore(snapshot, only_account=drops_state)
+                self._feed(own_events if skips_readings else events)
             except Exception:
                 log.exception("a bug in the core stops it reading the last capture. Please report it, with that file.")
-            else:
-                self._problems |= dict.fromkeys(sacrifices)
-                return
+                continue
+            if drops_state:
+                self._report("all the saved state but the fuel account's was dropped, because it crashes the core")
+            if skips_readings:
+                self._report("the readings before the last crash were skipped, because they crash the core")
+            return
         self.pipeline, self.last_ms = self._new_core(), events[-1][0]
         self._note_lost_account("the saved state crashes the core")
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from msgspec import Raw, Struct, msgpack
 
 from edge.errors import UserError
-from edge.formats.folder import read_summaries
+from edge.formats.folder import read_summaries, unread_records_of
 from edge.formats.totals_csv import Survey, trip_spans
 from edge.history import minutes
 from edge.history.period import Span
@@ -48,9 +48,9 @@ class Source(ABC):
         """What the vessel last said that she had still to send."""
         return None
 
+    @abstractmethod
     def unread_records(self, span: Span) -> int:
-        """How many records of the span only a later version can read."""
-        return 0
+        """How many records of the span are left out, because only a later version can read them."""
 
     def latest_trips(self, span: Span, limit: int) -> Span:
         """The end of the span in which no more than `limit` trips start."""
@@ -119,6 +119,11 @@ class FolderSource(Source):
         if not self._seen.vessel:
             raise UserError(f"{folder} holds no records of a vessel.")
         self.vessel_id = self._seen.vessel.id
+        self._unread_records = unread_records_of(folder)
+
+    def unread_records(self, span: Span) -> int:
+        """All that the export left out, since it does not say when they were."""
+        return self._unread_records
 
     def recorded(self) -> Span:
         return self._seen.start_s, self._seen.end_s

@@ -13,7 +13,7 @@ from edge.history import minutes
 from edge.history.coverage import Basis, CoveredTotals, added
 from edge.history.period import Period, Span, time_text
 from edge.history.sources import Day, Source
-from edge.records.times import local_day_s
+from edge.records.times import END_OF_TIME_S, local_day_s
 from edge.records.totals import Totals, local_days
 from edge.records.types import Alert, Times, Trip, Vessel
 
@@ -118,9 +118,16 @@ class History:
         outbox = self.source.outbox()
         if outbox and outbox.backlog and (outbox.oldest_unsent_s or 0) < self.period.end_s:
             reasons.append(f"At the last contact the vessel had a backlog of {outbox.backlog:,} records.")
-        if unread := self.source.unread_records(self.period):
+        if unread := self._unread_records():
             reasons.append(unread_text(unread))
         return reasons
+
+    def _unread_records(self) -> int:
+        """A period that reaches an end of the known records also answers for the unread ones beyond that end."""
+        (first_s, last_s), (start_s, end_s) = self.source.recorded(), self.period
+        return self.source.unread_records(
+            (0 if start_s <= first_s else start_s, END_OF_TIME_S if end_s >= last_s else end_s)
+        )
 
     @cached_property
     def _days(self) -> list[Day]:

@@ -23,7 +23,7 @@ from edge.records.status import OutboxStatus
 from edge.records.types import Alert, Record, Seconds, Vessel
 from edge.wire.compact import pack_records, unpack_records
 from edge.wire.messages import STREAMS, Stream, count_records, start_of, stream_of
-from edge.wire.newer import NewerRecord, WireRecord, read_record
+from edge.wire.newer import WireRecord, known_part, read_record
 from edge.wire.ranges import Range, Ranges, size, without
 
 log = logging.getLogger(__name__)
@@ -327,6 +327,5 @@ def _unseal(sealed: bytes) -> list[WireRecord]:
 
 
 def _known_vessel(packed: bytes | None) -> Vessel | None:
-    record = read_record(msgpack.decode(packed)) if packed else None
-    known = record.known if isinstance(record, NewerRecord) else record
+    known = known_part(read_record(msgpack.decode(packed))) if packed else None
     return known if isinstance(known, Vessel) else None

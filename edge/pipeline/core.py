@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from edge import __version__
 from edge.config.load import Config, fingerprint
+from edge.pipeline.clean.stage import uncleaned
 from edge.pipeline.decode.meters import meter_health
 from edge.pipeline.inputs import Inputs
 from edge.pipeline.rows import Rows
@@ -56,7 +57,7 @@ class Pipeline:
         self.model_id = self._stages.predictor.model_id
         self._engines = list(config.consumers)
         self._front_id = fingerprint(__version__, _plant(config))
-        self._restore_notices: list[str] = []
+        self._restarted: set[Stage] = set()  # for want of a usable saved state
 
     def feed(self, events: list[Event]) -> list[Record]:
         """The records that these events complete."""
@@ -84,35 +85,35 @@ class Pipeline:
         saved, stages = unpack(snapshot, Snapshot), self._stages
         if saved.version > STATE_VERSION:
             raise ValueError(f"a later version saved it, in format {saved.version}")
-        # The aligner's state means something only beside the decoder's, and both only with the same sensors and meters.
-        front: tuple[Stage, ...] = stages.decoder, stages.aligner
-        is_same_front = saved.front_id == self._front_id and not only_account
-        has_front = is_same_front and not any(stages.restore(stage, saved.stages) for stage in front)
-        if not has_front:
-            for stage in front:
-                stages.reset(stage)
-            stages.decoder.state.now_ms = saved.now_ms
-        for stage, listing in stages.listed.items():
-            if stage in front or stage is stages.account:
-                continue
+        has_sums = self._restore_front(saved, keeps_readings=saved.front_id == self._front_id and not only_account)
+        for stage in stages.listed.keys() - {stages.decoder, stages.aligner, stages.account}:
             if only_account:
                 stages.lose_state(stage)
-            elif stages.restore(stage, saved.stages):
-                self._restore_notices.append(f"The saved state of {listing.title} was unreadable, and starts afresh.")
-        if why := stages.restore(stages.account, saved.stages):
-            raise ValueError(why)
-        if not has_front and not stages.decoder.keep_counting(saved.stages.get(stages.listed[stages.decoder].key, b"")):
-            stages.account.forget_volume_totals()
+            elif not stages.restore(stage, saved.stages):
+                self._restarted.add(stage)
+        stages.restore_account(saved.stages)
+        if not has_sums and stages.account.forget_volume_totals():
+            stages.reset(stages.cleaner)  # its waiting rows hold the old sums too
+            self._restarted.add(stages.decoder)
+
+    def note_lost_account(self) -> None:
+        """Some of today's fuel will never be booked, so the bridge's litres must not look complete."""
+        self._stages.lose_state(self._stages.tally)
 
     def health(self) -> CoreHealth:
         stages = self._stages
         decoded, tally = stages.decoder.state, stages.tally.state
         notices = [notice for stage in stages.after_cleaning for notice in stages.attempt(stage, stage.notices) or ()]
+        notices += [
+            f"The {listing.title} has started afresh, because its saved state was unreadable."
+            for stage, listing in stages.listed.items()
+            if stage in self._restarted
+        ]
         return CoreHealth(
             {name: meter_health(meter, decoded.now_ms or 0) for name, meter in decoded.metering.meters.items()},
             {port: dict(counts) for port, counts in decoded.counts.items()},
             stages.alerts.open_alerts(),
-            [*notices, *self._restore_notices],
+            notices,
             self.model_id,
             {name: round(stages.account.density_15c_kg_m3(name), 1) for name in self._engines},
             _tenths(tally.today.litres),
@@ -121,6 +122,17 @@ class Pipeline:
             round(tally.today.missing_s),
             round(tally.trip.missing_s),
         )
+
+    def _restore_front(self, saved: Snapshot, keeps_readings: bool) -> bool:
+        """Decoding and alignment, whose states fit only together. Returns whether the meters' running sums go on."""
+        stages = self._stages
+        front = stages.decoder, stages.aligner
+        if keeps_readings and all(stages.restore(stage, saved.stages) for stage in front):
+            return True
+        for stage in front:
+            stages.reset(stage)
+        stages.decoder.state.now_ms = saved.now_ms
+        return stages.decoder.keep_counting(saved.stages.get(stages.listed[stages.decoder].key, b""))
 
     def _advance(self, events: list[Event]) -> list[Record]:
         decoder = self._stages.decoder
@@ -173,7 +185,8 @@ class Pipeline:
         if rows is None:
             return []
         records = self._through(stages.before_cleaning, rows)
-        return records + self._cleaned(stages.attempt(stages.cleaner, partial(stages.cleaner.process, rows)))
+        cleaned = stages.attempt(stages.cleaner, partial(stages.cleaner.process, rows))
+        return records + self._cleaned(uncleaned(rows) if cleaned is None else cleaned)
 
     def _cleaned(self, rows: Rows | None) -> list[Record]:
         if not rows:
@@ -181,7 +194,7 @@ class Pipeline:
         stages = self._stages
         records = self._through(stages.after_cleaning, rows)
         self._tally([record for record in records if isinstance(record, Fuel)], int(rows.time_s[-1]))
-        known = (name for name, column in rows.values.items() if not isnan(column[0]))
+        known = [name for name, column in rows.values.items() if not isnan(column[0])]
         vessel = stages.attempt(stages.vessel, partial(stages.vessel.before_row, int(rows.time_s[0]), known))
         return [*(vessel or ()), *self._described(records)]
 
@@ -206,6 +219,7 @@ class Pipeline:
     def _described(self, records: list[Record]) -> list[Record]:
         """The rows and minutes first, with a Vessel record before a minute that has a new channel. Then the rest."""
         stages = self._stages
+        records = stages.take_salvaged() + records
         minutes = [record for record in records if isinstance(record, Minute)]
         return [
             *(record for record in records if isinstance(record, Seconds)),

@@ -1,6 +1,7 @@
 """The one list of the core's stages, and how each is saved, restored and kept from harming the others."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -26,6 +27,7 @@ from edge.pipeline.voyage.activity import Activity
 from edge.pipeline.voyage.motion import Motion
 from edge.pipeline.voyage.speed_advice import Adviser
 from edge.pipeline.voyage.trips import Trips
+from edge.records.types import Record
 
 S = TypeVar("S", bound=Stage)
 T = TypeVar("T")
@@ -37,7 +39,7 @@ class Listing(NamedTuple):
     """A stage's entry in the list."""
 
     key: str  # of its saved state, so it never changes
-    title: str  # for messages
+    title: str  # for messages, after "the"
     first_state: bytes
     state_type: type
 
@@ -51,25 +53,26 @@ class Stages:
     def __init__(self, config: Config, inputs: Inputs, config_id: str, on_fault: OnFault | None) -> None:
         self.listed: dict[Stage, Listing] = {}
         self._on_fault = on_fault
+        self._salvaged: list[Record] = []
         add, columns = self._add, declared_columns(config, inputs)
 
-        self.decoder = add("decode", "decoding", Decoder(config))
-        self.aligner = add("align", "alignment", Aligner(columns))
-        add("bow", "finding the leading end", DoubleEnder(config))
-        add("derive", "the sums and the true wind", DerivedChannels(config))
-        self.cleaner = add("clean", "cleaning", Cleaner(config, columns))
-        self.clock = add("core", "the clock's source", ClockTrust())
+        self.decoder = add("decode", "decoding of readings", Decoder(config))
+        self.aligner = add("align", "alignment of readings", Aligner(columns))
+        add("bow", "search for the leading end", DoubleEnder(config))
+        add("derive", "calculation of sums and true wind", DerivedChannels(config))
+        self.cleaner = add("clean", "cleaning of readings", Cleaner(config, columns))
+        self.clock = add("core", "check of the clock", ClockTrust())
         self.predictor = add("predict", "fuel prediction", Predictor(config, inputs, self.cleaner.delay_s))
-        self.motion = add("motion", "the distance run", Motion())
-        add("activity", "the activity", Activity(config))
+        self.motion = add("motion", "count of distance", Motion())
+        add("activity", "detection of activity", Activity(config))
         add("advise", "speed advice", Adviser(config, inputs))
-        self.account = add("account", "the fuel account", Account(config))
-        self.trips = add("trips", "the trip", Trips(config))
-        self.alerts = add("alerts", "the alerts", Alerts(config, self.predictor.model_id))
-        add("seconds", "the one-second rows", SecondRecords())
-        add("minutes", "the minute's summary", Minutes(config, self.predictor.model_id))
-        self.tally = add("tally", "today's litres on the bridge", Tally(config))
-        self.vessel = add("announce", "the vessel record", VesselRecords(config, config_id, self.predictor.model_id))
+        self.account = add("account", "fuel account", Account(config))
+        self.trips = add("trips", "record of trips", Trips(config))
+        self.alerts = add("alerts", "watch for alerts", Alerts(config, self.predictor.model_id))
+        add("seconds", "record of seconds", SecondRecords())
+        add("minutes", "record of minutes", Minutes(config, self.predictor.model_id))
+        self.tally = add("tally", "count of litres on the bridge", Tally(config))
+        self.vessel = add("announce", "record of the vessel", VesselRecords(config, config_id, self.predictor.model_id))
 
         order = list(self.listed)
         cleaning = order.index(self.cleaner)
@@ -89,6 +92,8 @@ class Stages:
                 return action()
             except Exception:  # noqa: BLE001 - whatever the bug is, fuel must go on being counted
                 self._on_fault(self.listed[stage].title)
+                with suppress(Exception):
+                    self._salvaged += stage.close_spans() if isinstance(stage, RowStage) else ()
                 self.lose_state(stage)
         return None
 
@@ -98,16 +103,29 @@ class Stages:
             for stage, listing in self.listed.items()
         }
 
-    def restore(self, stage: Stage, saved: dict[str, bytes]) -> str:
-        """Returns why its saved state cannot be used, in which case it starts afresh. A new stage has none."""
-        if (packed := saved.get(self.listed[stage].key)) is None:
-            return ""
+    def restore(self, stage: Stage, saved: dict[str, bytes]) -> bool:
+        """False if its saved state cannot be used, and it starts afresh. A stage that is new has none to restore."""
+        listing = self.listed[stage]
         try:
-            stage.state = unpack(packed, self.listed[stage].state_type)
-        except Exception as error:  # noqa: BLE001 - another version's state can be wrong in any way
+            stage.state = unpack(saved.get(listing.key, listing.first_state), listing.state_type)
+        except Exception:  # noqa: BLE001 - another version's state can be wrong in any way
             self.lose_state(stage)
-            return str(error) or type(error).__name__
-        return ""
+            return False
+        return True
+
+    def restore_account(self, saved: dict[str, bytes]) -> None:
+        """Raises ValueError with the reason, if it has to start afresh."""
+        listing = self.listed[self.account]
+        try:
+            self.account.state = unpack(saved[listing.key], listing.state_type)
+        except (ValueError, LookupError) as error:
+            self.reset(self.account)
+            raise ValueError(f"{type(error).__name__}: {error}") from None
+
+    def take_salvaged(self) -> list[Record]:
+        """The ends of what failed stages had open, which would otherwise stay open for ever."""
+        salvaged, self._salvaged = self._salvaged, []
+        return salvaged
 
     def reset(self, stage: Stage) -> None:
         listing = self.listed[stage]

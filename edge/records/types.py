@@ -1,10 +1,11 @@
 """The records that the core returns. Times are whole UTC seconds since 1970, and a span excludes its end.
 
-Versions mix in a fleet: add a field last and with a default, and never change what an existing one means.
+Versions mix in a fleet: add a field last and with a default, which is None if the field can be None. Never change what
+an existing field means.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -17,6 +18,7 @@ Flags = NDArray[np.uint8]
 Times = NDArray[np.int64]
 
 FuelKind = Literal["measured", "recovered", "estimated", "missing"]
+FUEL_KINDS = frozenset(get_args(FuelKind))
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,12 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from edge.errors import Failure, UserError
 from edge.shore import schema
 
+# By PostgreSQL's error code.
+_MIGRATION_ADVICE = {
+    "42501": " Start `edge shore` once as the owner of its tables.",
+    "55P03": " Another program has a transaction open on it. End that, and start `edge shore` again.",
+}
+
 
 def open_database(path_or_url: str | Path, create: bool) -> tuple[Engine, str]:
     """The engine, and the random id that the database was given when it was made."""
@@ -129,5 +135,5 @@ def _migrate(engine: Engine, name: str, is_new: bool) -> None:
     except DBAPIError as error:
         if is_new:
             raise
-        advice = "Start `edge shore` once as the owner of its tables"
-        raise Failure(f"{name} cannot be upgraded, and is unchanged: {reason_of(error)}. {advice}.") from None
+        advice = _MIGRATION_ADVICE.get(getattr(error.orig, "sqlstate", ""), "")
+        raise Failure(f"{name} cannot be upgraded, and is unchanged: {reason_of(error)}.{advice}") from None

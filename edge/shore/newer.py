@@ -1,4 +1,4 @@
-"""Records that a later version made. Shore keeps each as it came, and reads it again once it knows more.
+"""Records that a later version made. Shore keeps each whole, and reads it again once it knows more.
 
 What it can read of one is in the usual tables meanwhile. One that it cannot read at all is *unread*, and in no total.
 """
@@ -16,7 +16,7 @@ from edge.shore.database import insert_into
 from edge.shore.record_rows import row_of
 from edge.wire.codec import check_record
 from edge.wire.messages import TIME_LIMIT_S
-from edge.wire.newer import NewerRecord, read_record, vocabulary_id
+from edge.wire.newer import NewerRecord, known_part, read_record, vocabulary_id
 
 _TABLE = schema.newer_records
 
@@ -68,32 +68,23 @@ def kept_by_other_versions(connection: Connection, vessel: str, from_s: int, lim
 
 
 def read_again(connection: Connection, kept: Row[Any]) -> Summary | None:
-    """Read a row of `kept_by_other_versions`, and delete it if nothing in it is unknown any more.
-
-    Returns what is known of it. The caller stores that if it was unread; otherwise its row is filled in here.
-    """
+    """What is now known of a row of `kept_by_other_versions`, for the caller to store. One that is all known goes."""
     try:
         record = read_record(msgspec.json.decode(kept.fields))
-        known = record.known if isinstance(record, NewerRecord) else record
-        if known is not None:
-            check_record(known)
+        check_record(record)
     except ValueError:
-        known = None  # now that its fields are known, it turns out to be malformed
+        record = NewerRecord({}, None, ())  # now that its fields are known, it turns out to be malformed
     is_this_row = [column == kept._mapping[column.name] for column in _TABLE.primary_key]
-    changes = {"vocabulary": vocabulary_id()}
-    if known is not None and kept.left_out is not None:
-        _fill_in(connection, kept, known)
-    if known is not None and isinstance(record, NewerRecord):
-        changes["left_out"] = _as_text(record.left_out)
-    if known is None or isinstance(record, NewerRecord):
-        connection.execute(_TABLE.update().where(*is_this_row).values(changes))
+    if isinstance(record, NewerRecord):
+        left_out = kept.left_out if record.known is None else _as_text(record.left_out)
+        connection.execute(_TABLE.update().where(*is_this_row).values(vocabulary=vocabulary_id(), left_out=left_out))
     else:
         connection.execute(_TABLE.delete().where(*is_this_row))
-    return known
+    return known_part(record)
 
 
-def _fill_in(connection: Connection, kept: Row[Any], known: Summary) -> None:
-    """Only the row that this record made changes: another record of the same time may have taken its place."""
+def fill_in(connection: Connection, kept: Row[Any], known: Summary) -> None:
+    """Add the fields that were left out to the row that this record made, unless another has taken its place."""
     table, row = schema.RECORD_TABLES[type(known)], row_of(kept.vessel, known, kept.replay)
     if learnt := {name: row[name] for name in msgspec.json.decode(kept.left_out) if name in known.__struct_fields__}:
         is_same: list[ColumnElement[bool]] = [

@@ -1,13 +1,16 @@
-"""A summary record as a row of its table."""
+"""A summary record as a row of its table, and back."""
 
 import zlib
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar, cast
 
 import msgspec
 
-from edge.records.types import Fuel, Summary, Vessel
+from edge.records.types import FUEL_KINDS, Fuel, Summary, Vessel
+from edge.wire.newer import known_part, read_record
 
 Row = dict[str, Any]
+S = TypeVar("S", bound=Summary)
 _FUEL_FIELDS_OF_FORMAT_1 = 11
 
 
@@ -21,3 +24,14 @@ def row_of(vessel: str, record: Summary, replay: bool) -> Row:
         first_fields = Fuel(*msgspec.structs.astuple(record)[:_FUEL_FIELDS_OF_FORMAT_1])
         row["digest"] = zlib.crc32(msgspec.json.encode(first_fields, order="deterministic"))
     return row
+
+
+def record_of(kind: type[S], cells: Iterable[tuple[str, Any]]) -> S:
+    """From a row's names and values, whichever version wrote it. A column that it left null has the default."""
+    fields = {name: value for name, value in cells if value is not None}
+    if kind is Vessel:
+        return cast(S, known_part(read_record(fields | {"type": "vessel"})))
+    if kind is Fuel and fields["kind"] not in FUEL_KINDS:
+        # A later shore stored it. This version cannot say what the figure is worth, so to it that time has none.
+        fields |= {"kind": "missing", "fuel_kg": 0.0, "fuel_l": 0.0, "co2_kg": 0.0}
+    return msgspec.convert(fields, kind)

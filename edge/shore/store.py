@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-import msgspec
 from sqlalchemy import Connection, exists, func, select
 
 from edge.records.times import END_OF_TIME_S
@@ -14,6 +13,7 @@ from edge.shore import schema
 from edge.shore.database import open_database, transaction
 from edge.shore.newer import count_unread
 from edge.shore.presence import Contact, Outage
+from edge.shore.record_rows import record_of
 from edge.shore.seconds import read_seconds
 from edge.shore.spans import overlapping
 from edge.shore.writing import Arrivals, forget_replays, read_newer_again, write
@@ -123,4 +123,4 @@ def _read_summaries(
         result = connection.execute(query, execution_options=streaming)
     names = list(map(str, result.keys()))
     for row in result:
-        yield msgspec.convert(dict(zip(names, row, strict=True)), kind)
+        yield record_of(kind, zip(names, row, strict=True))

@@ -17,7 +17,7 @@ from edge.shore.record_rows import Row, row_of
 from edge.shore.seconds import write_seconds
 from edge.shore.spans import end_of, write_spans
 from edge.wire.messages import Batch, Receipt, ReceiptRequest
-from edge.wire.newer import NewerRecord, WireRecord
+from edge.wire.newer import NewerRecord, WireRecord, known_part
 
 MAX_SET_ASIDE = 100  # for each vessel and reason, so that a faulty sender cannot fill the disk
 _SET_ASIDE_BYTES = 16_000
@@ -92,10 +92,9 @@ def _write_records(connection: Connection, records: list[tuple[str, WireRecord, 
     blocks: list[tuple[str, Seconds, bool]] = []
     summaries: dict[type[Summary], list[Row]] = {}
     for vessel, record, replay in records:
-        known = record.known if isinstance(record, NewerRecord) else record
-        if isinstance(known, Seconds):
-            blocks.append((vessel, known, replay))
-        elif known is not None:
+        if isinstance(record, Seconds):
+            blocks.append((vessel, record, replay))
+        elif (known := known_part(record)) is not None:
             summaries.setdefault(type(known), []).append(row_of(vessel, known, replay))
     if blocks:
         write_seconds(connection, blocks)
@@ -119,11 +118,13 @@ def read_newer_again(connection: Connection, vessel: str, from_s: int) -> int | 
     unread: list[tuple[str, WireRecord, bool]] = []
     hours: set[tuple[str, int]] = set()
     for kept in rows:
-        if (known := newer.read_again(connection, kept)) is not None:
-            if kept.left_out is None:
-                unread.append((vessel, known, kept.replay))
-            else:
-                hours.update((vessel, hour) for hour in _hours(kept.start_s, kept.end_s))
+        if (known := newer.read_again(connection, kept)) is None:
+            continue
+        if kept.left_out is None:
+            unread.append((vessel, known, kept.replay))
+        else:
+            newer.fill_in(connection, kept, known)
+            hours.update((vessel, hour) for hour in _hours(kept.start_s, kept.end_s))
     _write_records(connection, unread)
     _note_changes(connection, hours)
     return rows[-1].start_s if len(rows) == _READ_AGAIN_AT_ONCE else None

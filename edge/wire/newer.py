@@ -17,7 +17,7 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class NewerRecord:
-    """A record that this version cannot read whole. It is stored and sent on exactly as it came."""
+    """A record that this version cannot read whole. It is stored and sent on with all its fields."""
 
     fields: Fields
     known: Summary | None  # what this version can make of it; None for an unknown type or kind
@@ -65,7 +65,7 @@ def read_record(fields: Fields) -> Summary | NewerRecord:
     """Raises ValueError for what no version writes, such as a known field with a value of the wrong type."""
     if not isinstance(tag := fields.get("type"), str):
         raise ValueError("a record has no type")
-    known = _known_part(fields, SHAPES[tag]) if tag in SHAPES else None
+    known = _known_fields(fields, SHAPES[tag]) if tag in SHAPES else None
     record: Summary | None = None if known is None else msgspec.convert(known, Summary)
     if record is not None and known is fields:
         return record
@@ -75,13 +75,17 @@ def read_record(fields: Fields) -> Summary | NewerRecord:
     return NewerRecord(fields, record, left_out)
 
 
+def known_part(record: Summary | NewerRecord) -> Summary | None:
+    return record.known if isinstance(record, NewerRecord) else record
+
+
 def fields_of(record: Summary | NewerRecord) -> Fields:
     """A new dict, which `read_record` turns back into the record."""
     fields: Fields = msgspec.to_builtins(record.fields if isinstance(record, NewerRecord) else record)
     return fields
 
 
-def _known_part(fields: Fields, shape: Shape) -> Fields | None:
+def _known_fields(fields: Fields, shape: Shape) -> Fields | None:
     """The same object if all of it is known. None for an unknown kind, which may change what the rest means."""
     for name, kinds in shape.kinds.items():
         if isinstance(kind := fields.get(name), str) and kind not in kinds:
@@ -89,6 +93,6 @@ def _known_part(fields: Fields, shape: Shape) -> Fields | None:
     known = fields if fields.keys() <= shape.names else {name: fields[name] for name in fields.keys() & shape.names}
     for name, item_shape in shape.lists.items():
         if isinstance(items := fields.get(name), list) and all(isinstance(item, dict) for item in items):
-            parts = [part for item in items if (part := _known_part(item, item_shape)) is not None]
+            parts = [part for item in items if (part := _known_fields(item, item_shape)) is not None]
             known = known if parts == items else known | {name: parts}
     return known

@@ -41,7 +41,7 @@ def send_day(folder, link, commits):
     def watched_step(sender, at):
         is_current = at == now == ready_at
         wake_at = step(sender, at)
-        if is_current and sender.is_idle and not sender.asking.open and not link.get("metered"):
+        if is_current and sender.is_idle and not sender.receipts.open and not link.get("metered"):
             rested.set()
         return wake_at
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TypeVar
 
-import msgspec
 from sqlalchemy import Executable, func, select, text, tuple_
 
 from edge.history.coverage import CoveredTotals
@@ -16,13 +15,14 @@ from edge.records.times import local_day_s
 from edge.records.types import Alert, Vessel
 from edge.shore import schema
 from edge.shore.presence import Contact, Presence
+from edge.shore.record_rows import record_of
 from edge.shore.rollups import RolledSource
 from edge.shore.store import Store
 
 # After this long on one request, today's totals are taken as the refresher last left them.
 PATIENCE_S = 0.1
 ACTIVITY_AGE_S = 300
-T = TypeVar("T")
+T = TypeVar("T", Vessel, Alert)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _latest_vessel_records(store: Store) -> dict[str, Vessel]:
 def _records(store: Store, query: Executable, kind: type[T]) -> list[tuple[str, T]]:
     with store.engine.connect() as connection:
         rows = [{str(name): value for name, value in row.items()} for row in connection.execute(query).mappings()]
-    return [(row["vessel"], msgspec.convert(row, kind)) for row in rows]
+    return [(row["vessel"], record_of(kind, row.items())) for row in rows]
 
 
 def _open_alerts(store: Store) -> dict[str, list[Alert]]:

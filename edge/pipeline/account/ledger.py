@@ -22,7 +22,7 @@ from edge.pipeline.account.totalisers import (
     have_moved,
     is_mostly_alarm,
 )
-from edge.records.types import FuelKind
+from edge.records.types import FUEL_KINDS, FuelKind
 
 # A totaliser that is stuck, or whose meter is in alarm, is given up on after this long.
 _PATIENCE_S = 60
@@ -69,6 +69,10 @@ class Ledger:
         self._limits = limits
         self._has_one_return = limits.signs == [1, -1]
         self.settled: list[FuelInterval] = []
+        for interval in filter(None, [state.open, *state.cycle.fallback]):
+            # A later version's kind of figure cannot be booked. The totalisers may still recover that time.
+            if interval.kind not in FUEL_KINDS:
+                interval.kind, interval.fuel_kg = "missing", 0.0
 
     def take(self, second: Second) -> None:
         state, time_s = self.state, second.time_s

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from math import isnan
 from operator import itemgetter
+from typing import cast
 
 import numpy as np
 from msgspec import Struct
@@ -17,7 +18,7 @@ from edge.pipeline.decode.meters import FROZEN, OK
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
 from edge.records.channels import ACTIVITIES, Quality
-from edge.records.types import Floats, Fuel
+from edge.records.types import Floats, Fuel, FuelKind
 
 # Well above what any diesel burns for its rated power.
 _MAX_KG_PER_KWH = 0.4
@@ -99,12 +100,17 @@ class Account(RowStage):
             records += self._records(name, ledger)
         return records
 
-    def forget_volume_totals(self) -> None:
-        """Volumetric meters' sums of mass have started again, so their earlier readings are nothing to count from."""
+    def forget_volume_totals(self) -> bool:
+        """Volumetric meters' sums of mass have started again, so their earlier readings are nothing to count from.
+
+        Returns whether the vessel has any.
+        """
+        volumetric = {meter for meter, profile in self._config.profiles.items() if profile.is_volumetric}
         for name, consumer in self._config.consumers.items():
-            if any(self._config.profiles[meter].is_volumetric for meter in consumer.signs):
+            if volumetric & consumer.signs.keys():
                 self._ledgers[name].finish()
                 self._state.leftovers += self._records(name, self._ledgers[name])
+        return bool(volumetric)
 
     def doubt_the_gap(self) -> None:
         """The gateway has booted with no trusted clock: it may have been off for far longer than it seems."""
@@ -165,7 +171,7 @@ class Account(RowStage):
             name,
             interval.start_s,
             interval.end_s,
-            interval.kind,
+            cast(FuelKind, interval.kind),
             round(interval.fuel_kg, 4),
             round(1000 * interval.fuel_kg / self._density_or_stated(name, interval.density_15c_kg_m3), 4),
             round(interval.fuel_kg * self._config.vessel.co2_factor, 4),

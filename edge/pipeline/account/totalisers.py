@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from edge.records.types import FuelKind
-
 # With the flow unknown for no longer than this, the totalisers are timed well enough to count as measured.
 BRIEF_S = 10
 # Below this a meter's low-flow cut-off may rightly hold its totaliser still.
@@ -34,7 +32,7 @@ class Second(NamedTuple):
 class FuelInterval(Struct, array_like=True):
     """A stretch of one engine's time and its fuel, before it becomes a Fuel record. It excludes its end."""
 
-    kind: FuelKind
+    kind: str  # a FuelKind, except in state that a later version saved
     start_s: int
     end_s: int
     fuel_kg: float

@@ -1,6 +1,7 @@
 """The cleaning stage. Rows wait here until the filters have seen enough of what follows them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class Cleaner(Stage):
         count = min(len(rows), max(0, len(rows) + padding - self.delay_s))
         final = _part(rows, slice(count))
         self._waiting = _part(rows, slice(count, None)) if count < len(rows) else None
-        final.values = {name: column.copy() for name, column in final.raw.items() if not name.endswith("_flow_kg_h")}
+        final.values = _published(final.raw)
         # The filters' output lags their input by the delay, and its first rows may belong to an earlier flush.
         start = self.delay_s - first
         for stack in self._stacks:
@@ -136,6 +137,16 @@ class Cleaner(Stage):
 
     def _tails(self) -> list[Tail]:
         return [*self._frozen.watch.tails, *(tail for stack in self._stacks for tail in stack.chain.tails)]
+
+
+def uncleaned(rows: Rows) -> Rows:
+    """The rows as they were read, for when cleaning has failed and the account still needs them."""
+    values = _published(rows.raw)
+    return replace(rows, values=values, quality={name: rows.quality[name] for name in values})
+
+
+def _published(raw: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: column.copy() for name, column in raw.items() if not name.endswith("_flow_kg_h")}
 
 
 def _raise_to(quality: Flags, flag: Quality, where: Array) -> None:

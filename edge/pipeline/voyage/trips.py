@@ -30,6 +30,10 @@ class Underway(Struct):
     berthed_s: int | None = None  # since when it has been at one
     is_announced: bool = False
 
+    def __post_init__(self) -> None:
+        # Another version may have saved it with more activities, or fewer.
+        self.activity_s = (self.activity_s + [0] * len(ACTIVITIES))[: len(ACTIVITIES)]
+
 
 class TripState(Struct):
     """The trip in progress, and the start and end of the last one."""

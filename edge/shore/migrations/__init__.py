@@ -19,6 +19,7 @@ from edge.shore import schema
 from edge.shore.views import view_statements
 
 VERSION_TABLE = "edge_migrations"
+LOCK_WAIT_MS = 5000
 _RIGHTS_TO_FUEL = """SELECT privilege_type,
     CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END
     FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = CAST('fuel' AS regclass)"""
@@ -30,13 +31,16 @@ def is_behind(connection: Connection) -> bool:
     """False for a revision that this version does not know: a later version made it."""
     scripts = ScriptDirectory.from_config(_config(connection))
     revision = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}).get_current_revision()
-    return revision is None or revision in [script.revision for script in scripts.walk_revisions()][1:]
+    known = {None, *(script.revision for script in scripts.walk_revisions())}
+    return revision in known and revision != scripts.get_current_head()
 
 
 def bring_up_to_date(connection: Connection) -> None:
     """In the caller's write transaction, so that a failure or a power cut leaves the database as it was."""
     if connection.dialect.name == "postgresql":
         connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('harbour-edge'))"))
+        # While it waits for one reader of a view, all the others wait behind it.
+        connection.execute(text(f"SET LOCAL lock_timeout = {LOCK_WAIT_MS}"))
     if not is_behind(connection):
         return  # another process of the same fleet got here first
     old_tables = set(inspect(connection).get_table_names())

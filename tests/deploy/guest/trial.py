@@ -35,12 +35,12 @@ print(open(c.detach()).read())'"""
 SPOIL_THE_WHEEL = """cp -al bundle spoilt; python3 - spoilt/wheels/harbour_edge-*.whl <<'END'
 import os, re, sys, zipfile
 with zipfile.ZipFile(sys.argv[1]) as wheel:
-    files = {name: wheel.read(name) for name in wheel.namelist() if "dist-info" in name or "service/host" in name}
+    files = {name: wheel.read(name) for name in wheel.namelist() if "dist-info" in name or "system/host" in name}
 files["edge/cli/main.py"] = b'''
-import sys, time, edge.service.host
+import sys, time, edge.system.host
 def main():
     if sys.argv[1] == "run":
-        edge.service.host.notify("READY=1")
+        edge.system.host.notify("READY=1")
         time.sleep(999)
 '''
 os.unlink(sys.argv[1])
@@ -75,7 +75,7 @@ def install(guest):
     guest.run("python3 -c 'import ensurepip'", status=1)
     guest.run("mkdir bundle; tar -xf /dev/vdb -C bundle --strip-components=1; bundle/install")
     assert guest.run("systemctl is-enabled edge") == "enabled"
-    assert guest.run("find /opt/harbour-edge/current/lib -path '*/edge/service/*' -name 'gateway.*.pyc'")
+    assert guest.run("find /opt/harbour-edge/current/lib -path '*/edge/gateway/*' -name 'gateway.*.pyc'")
     report("installed with no network, and running with no ports")
 
 

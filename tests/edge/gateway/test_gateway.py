@@ -236,6 +236,7 @@ def test_it_starts_afresh_from_a_store_that_it_cannot_read_and_repeats_nothing(c
     gateway = start(config, 30)
     gateway.hear(voyage()[30:50])
     assert gateway.status.problems or gateway.status.outbox.problem
+    assert damage == "outbox" or gateway.status.core.today_missing_s > 3 * 20
     gateway.stop()
     assert row_times(stored(config)) == [*range(20 if damage == "checkpoint" else 0), *range(30, 50)]
 

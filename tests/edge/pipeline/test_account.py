@@ -208,8 +208,8 @@ def test_a_silent_meter_is_waited_for_through_a_busy_day(config):
     assert main.kg["recovered"] == pytest.approx(170 * 6 * 0.02, abs=0.03)
 
 
-@pytest.mark.parametrize("is_sum_lost", [False, True])
-def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path, is_sum_lost):
+@pytest.mark.parametrize(("is_sum_lost", "stops"), [(False, True), (True, True), (True, False)])
+def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path, is_sum_lost, stops):
     (tmp_path / "oval.toml").write_text("""function = 4
         registers.volume_flow = { address = 0, unit = "L/h" }
         registers.volume_total = { address = 2, type = "float64", unit = "L" }
@@ -223,7 +223,7 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
                 yield (start_s + at_s) * 1000, "fuel", kind, frame
 
     evening = pipeline_for(config_from(text, tmp_path))
-    records = evening.feed([*polls(NOON_S, 100_000, 35, 0), ((NOON_S + 61) * 1000, "-", "stop", "")])
+    records = evening.feed([*polls(NOON_S, 100_000, 35, 0), *[((NOON_S + 61) * 1000, "-", "stop", "")] * stops])
     morning = pipeline_for(config_from(text.replace("512", "600"), tmp_path))
     saved = unpack(evening.snapshot(), Snapshot)
     saved.stages["decode"] = b"" if is_sum_lost else saved.stages["decode"]
@@ -231,7 +231,7 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
     records += morning.feed(list(polls(NOON_S + 36_000, 100_000, 15, 60))) + morning.finish()
     gen = Account(records, "gen")
     assert sum(fuel.fuel_l for fuel in gen.intervals) == pytest.approx(1, abs=0.02 if is_sum_lost else 0.001)
-    assert (gen.seconds["missing"] > 35_000) == is_sum_lost
+    assert (gen.seconds["missing"] > 35_000) == is_sum_lost == any("afresh" in n for n in morning.health().notices)
 
 
 @pytest.mark.parametrize("seed", range(25))

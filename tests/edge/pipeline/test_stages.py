@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from edge.loading import load_inputs
 from edge.pipeline.account.stage import Account
+from edge.pipeline.clean.stage import Cleaner
 from edge.pipeline.columns import declared_columns
 from edge.pipeline.core import Snapshot
 from edge.pipeline.rows import Rows, UndeclaredColumn
@@ -18,8 +19,9 @@ from edge.pipeline.stage import RowStage
 from edge.pipeline.stages import Stages
 from edge.pipeline.state import pack, unpack
 from edge.pipeline.voyage.motion import Motion
+from edge.pipeline.voyage.trips import Trips
 from edge.records.events import GATEWAY, STOP
-from edge.records.types import Fuel, Seconds
+from edge.records.types import Fuel, Seconds, Trip
 from tests.support.core import pipeline_for
 from tests.support.frames import config_from, of_type
 from tests.support.plant import PLANT, Plant
@@ -161,6 +163,25 @@ def test_an_account_that_cannot_be_restored_says_so(config):
         carry_on(config, lambda saved: saved.update(account=with_a_changed_field(saved["account"])))
 
 
+def test_an_account_that_is_absent_from_the_saved_state_says_so(config):
+    with pytest.raises(ValueError, match="account"):
+        carry_on(config, lambda saved: saved.pop("account"))
+
+
+def test_a_later_versions_kind_of_fuel_and_activity_cost_neither_the_gap_nor_the_trip(config):
+    def as_a_later_version(saved):
+        account, trips = unpack(saved["account"], dict), unpack(saved["trips"], dict)
+        for ledger in account["ledgers"].values():
+            ledger["step"]["pieces"].append(["reported", ledger["end_s"], ledger["end_s"] + 5, 0.1])
+            ledger["end_s"] += 5
+        trips["trip"]["activity_s"].append(9)
+        saved.update(account=pack(account), trips=pack(trips))
+
+    records, _ = carry_on(config, as_a_later_version)
+    assert_the_hour_is_recovered(records)
+    assert [bool(trip.end_s) for trip in of_type(records, Trip)] == [False, True]
+
+
 def test_state_that_loads_and_then_crashes_its_stage_costs_only_that_state(config):
     def shorten_the_window(saved):
         state = unpack(saved["advise"], dict)
@@ -173,12 +194,14 @@ def test_state_that_loads_and_then_crashes_its_stage_costs_only_that_state(confi
     assert faults == ["speed advice"]
 
 
-def test_a_bug_in_any_other_row_stage_leaves_the_account_whole(config, monkeypatch):
+def test_a_bug_in_any_other_stage_of_the_rows_leaves_the_account_whole(config, monkeypatch):
     before, after, _ = an_hour_off()
     for stage, listing in stages_of(config).listed.items():
-        if isinstance(stage, RowStage) and not isinstance(stage, Account):
+        if isinstance(stage, RowStage | Cleaner) and not isinstance(stage, Account):
             with monkeypatch.context() as patch:
-                for method in ("process", "close_spans", "notices"):
+                for method in (
+                    ("process", "flush") if isinstance(stage, Cleaner) else ("process", "close_spans", "notices")
+                ):
                     patch.setattr(type(stage), method, lambda *_: 1 / 0)
                 faults = []
                 core = pipeline_for(config, on_fault=faults.append)
@@ -191,6 +214,15 @@ def test_a_stage_that_fails_once_is_tried_again_on_the_same_rows(config, monkeyp
     monkeypatch.setattr(Motion, "process", lambda *args: next(attempts)(*args))
     (rows,) = of_type(pipeline_for(config, on_fault=lambda _: None).feed(an_hour_off()[0][:-1]), Seconds)
     assert not np.isnan(rows.values["activity"]).any()
+
+
+def test_a_trip_that_is_open_when_its_stage_fails_gets_an_end(config, monkeypatch):
+    before, after, _ = an_hour_off()
+    core = pipeline_for(config, on_fault=lambda _: None)
+    records = core.feed(before)
+    monkeypatch.setattr(Trips, "process", lambda *_: 1 / 0)
+    opened, ended = of_type(records + core.feed(after), Trip)
+    assert (ended.start_s, ended.end_s) == (opened.start_s, opened.start_s + 150)
 
 
 def test_the_accounts_own_bug_is_never_hidden(config, monkeypatch):

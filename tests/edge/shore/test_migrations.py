@@ -93,3 +93,13 @@ def test_on_postgresql_the_users_roles_and_views_go_on_working(postgres, tmp_pat
     with closing(Store(office)) as store, store.engine.connect() as connection:
         assert connection.scalar(text("SELECT sum(unread_records) FROM v_vessels")) == 0
     run_sql(db, "SELECT * FROM own_view")
+
+
+def test_on_postgresql_a_reader_that_holds_a_view_is_named_and_not_waited_for(postgres, monkeypatch):
+    monkeypatch.setattr(migrations, "LOCK_WAIT_MS", 100)
+    db = stored_shore(postgres.new_database())
+    with psycopg.connect(db) as reader:
+        reader.execute("SELECT * FROM v_vessels")
+        with pytest.raises(Failure, match="Another program has a transaction open"):
+            Store(db)
+    Store(db).close()

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from sqlalchemy import text
 
 from edge.displays.fleet import serve
-from edge.records.types import Alert, Fuel, Trip
+from edge.records.channels import ACTIVITIES
+from edge.records.types import FUEL_KINDS, Alert, Fuel, Trip
+from edge.shore import rollups, schema
 from edge.shore.store import Store
 from edge.shore.writing import Arrivals
 from edge.wire import codec, compact, json_batch
@@ -186,6 +188,34 @@ def test_until_then_every_figure_that_lacks_a_record_says_so(store, db, tmp_path
         assert "Upgrade shore" in get(f"{url}/vessels/tug-01?from={day}&to={day}")
     with store.engine.connect() as connection:
         assert connection.scalar(text("SELECT unread_records FROM v_vessels")) == 1
+
+
+def test_a_report_of_all_that_is_known_and_one_from_an_export_say_so_too(store, db, tmp_path):
+    take(
+        store, [make_vessel()], [make_fuel(T0), fields_of(make_fuel(T0 + 600, engine="boiler")) | {"kind": "reported"}]
+    )
+    edge("export", "--db", db, "--vessel", "tug-01", "--out", tmp_path / "out")
+    for source in (["--db", db, "--vessel", "tug-01"], [tmp_path / "out"]):
+        assert "Shore cannot read 1 " in edge("report", *source, "--out", tmp_path / "report.html").stderr
+
+
+def test_after_a_roll_back_of_shore_fuel_of_a_later_kind_is_missing_time_and_null_is_the_default(store):
+    store.add("tug-01", [make_vessel(), make_fuel(T0), make_fuel(T0 + 60)])
+    with store.engine.begin() as connection:
+        connection.execute(text(f"UPDATE fuel SET kind = 'reported' WHERE start_s = {T0}"))
+        connection.execute(text("UPDATE fuel SET activity = NULL"))
+        later = [
+            {"name": "roll_deg", "unit": "", "low": 0, "high": 1, "decimals": 0, "description": "", "kind": "tilt"}
+        ]
+        connection.execute(schema.vessel_records.update().values(channels=later))
+    vessel, unknown, known = store.records("tug-01")
+    assert (vessel, known) == (replace(make_vessel(), channels=[]), replace(make_fuel(T0 + 60), activity=""))
+    assert (unknown.kind, unknown.fuel_kg, unknown.fuel_l, unknown.co2_kg) == ("missing", 0, 0, 0)
+
+
+def test_a_new_kind_of_fuel_or_activity_comes_with_a_new_format_of_the_fleet_views_sums():
+    """Otherwise two versions would use each other's sums, and each would miss a part."""
+    assert (rollups.FORMAT, len(FUEL_KINDS), len(ACTIVITIES)) == (1, 4, 4)
 
 
 def test_a_status_with_states_that_it_does_not_know_is_taken_and_is_not_all_well(tmp_path):
