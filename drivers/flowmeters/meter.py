@@ -31,6 +31,7 @@ class MeterState(Struct):
     last_flow: float = nan
     changes: int = 0
     repeats: int = 0
+    serial: float = nan  # the same for as long as it is the same meter
 
     @property
     def is_frozen(self) -> bool:

@@ -20,6 +20,7 @@ class MeterSettings(Settings):
     registers: dict[str, dict[str, Any] | bool] = {}  # laid over the profile's; false drops one
     density_kg_m3: Annotated[float, Meta(ge=400, le=1100)] | None = None  # at 15 C, for a volumetric meter
     max_flow_kg_h: Positive = 10_000.0  # a totaliser that gains faster than this has been replaced
+    accuracy_pct: Annotated[float, Meta(gt=0, le=20)] = 0.25  # of all that passes through it
 
 
 class EngineSettings(Settings):
@@ -27,6 +28,7 @@ class EngineSettings(Settings):
     meter: str | None = None
     supply: str | None = None
     return_: str | None = field(default=None, name="return")
+    rated_kw: Positive | None = None  # limits what it can have burnt unseen; left out, that of its shafts
 
     def __post_init__(self) -> None:
         if self.meter and (self.supply or self.return_):

@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.uint8]
 Times = NDArray[np.int64]
 
-FuelKind = Literal["measured", "recovered", "estimated", "missing"]
+FuelKind = Literal["measured", "recovered", "reported", "estimated", "missing"]
 FUEL_KINDS = frozenset(get_args(FuelKind))
 
 
@@ -65,6 +65,8 @@ class Minute(_Record):
     running_s: dict[str, int]  # by engine
     model_id: str
     clock_unverified: bool = False  # dated by the system clock alone
+    running_unknown_s: dict[str, int] = {}  # by engine: rows in which no sensor could tell whether it ran
+    assist_unknown_s: int = 0  # counted as transit, though no sensor could have shown an assist
 
 
 class Fuel(_Record):
@@ -82,6 +84,11 @@ class Fuel(_Record):
     totalisers_kg: dict[str, float] = {}  # each meter's own counter, as last read in the interval
     activity: str = ""  # an interval ends where this changes; empty if unknown, as for recovered fuel
     engines_id: str = ""  # of the vessel's set of engine names: under another, the same fuel has another name
+    # The true burn lies between these two. With no low end it was not assessed; with no high end it has no bound.
+    fuel_low_kg: float | None = None
+    fuel_high_kg: float | None = None
+    metered_kg: float | None = None  # what the meters said, whether or not it was believed
+    cause: str = ""  # in plain words; empty only if it is measured or reported, and not in doubt
 
     def share(self, start_s: float, end_s: float) -> float:
         """How much of this interval lies in a period. Trips, jobs and days all share an interval by time."""
@@ -99,6 +106,8 @@ class Trip(_Record):
     transit_kg: float | None = None
     economical_kg: float | None = None
     economical_extra_s: int | None = None
+    ended_in_gap: bool = False  # its true end was not seen, so `end_s` is only when she was last seen under way
+    assist_unknown_s: int = 0  # as in Minute
 
 
 class Alert(_Record):
