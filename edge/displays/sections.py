@@ -14,7 +14,7 @@ from edge.records.channels import ACTIVITIES
 from edge.records.totals import Totals
 from edge.web.page import Badge, Block, Fact, Hyperlink, Notice, Section, Table
 
-FUEL_HEADER = ["Fuel, kg", "Measured", "Recovered", "Estimated", "Coverage"]
+FUEL_HEADER = ["Fuel, kg", "Measured", "Recovered", "Reported", "Estimated", "Coverage"]
 CO2_HEADER = "CO₂, kg"
 PARTS_EXPLAINED = (
     "Measured: read from the meters as it was burnt. Recovered: counted by the meters' totalisers during a gap, so "

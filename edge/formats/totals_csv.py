@@ -1,7 +1,7 @@
 """The account as tables: every interval, every trip, every local day, and the summary."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, pairwise
 from operator import attrgetter
@@ -10,12 +10,13 @@ from typing import Any, TextIO
 from zoneinfo import ZoneInfo
 
 from edge.records.channels import ACTIVITIES
+from edge.records.doubt import cause_of
 from edge.records.times import iso_time
-from edge.records.totals import Totals, local_days, share_out, span_of
+from edge.records.totals import Totals, is_assist_known, local_days, share_out, span_of
 from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
 
 Row = dict[str, Any]
-_AMOUNTS = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "fuel_l", "co2_kg")
+_AMOUNTS = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "fuel_l", "co2_kg", "reported_kg")
 _amounts_of = attrgetter("total_kg", *_AMOUNTS[1:])
 
 
@@ -32,27 +33,58 @@ def write_csv(file: TextIO, header: Iterable[str], rows: Iterable[Row]) -> None:
 
 
 class TotalsTable:
-    """The columns that days, trips and jobs have in common. Time in `watched_s` that no interval covers is pending."""
+    """The columns that days, trips and jobs have in common. Time in `watched_s` that no interval covers is pending.
+
+    A column that is added goes last, so that those of the first release keep their places.
+    """
 
     def __init__(self, vessel: Vessel | None, engines: Iterable[str], watched_s: tuple[int, int]) -> None:
         self.zone = ZoneInfo(vessel.timezone if vessel else "UTC")
         self.engines = list(dict.fromkeys([*(vessel.engines if vessel else ()), *engines]))
         self.displacement_t = vessel.displacement_t if vessel else None
         self._watched_s = watched_s
-        self.columns = list(self.figures(Totals(), (0, 0)))
-        self.day_columns = ["day", *self.columns]
-        self.trip_columns = ["start", "end", *self.columns, *_ADVICE]
 
-    def figures(self, totals: Totals, span_s: tuple[int, int]) -> Row:
-        watched_s = max(0, min(span_s[1], self._watched_s[1]) - max(span_s[0], self._watched_s[0]))
-        return _figures(totals, self.engines, watched_s, self.displacement_t)
+    @property
+    def day_columns(self) -> list[str]:
+        return list(self.day_row(Totals(), (0, 0)))
+
+    @property
+    def trip_columns(self) -> list[str]:
+        return list(self.trip_row(Trip(0, 0), Totals(), (0, 0)))
+
+    def watched_in(self, spans_s: Iterable[tuple[int, int]]) -> int:
+        first_s, last_s = self._watched_s
+        return sum(max(0, min(end_s, last_s) - max(start_s, first_s)) for start_s, end_s in spans_s)
+
+    def figures(self, totals: Totals, spans_s: Sequence[tuple[int, int]], own: Row | None = None) -> Row:
+        """The range answers for all of the spans. `own` has figures that are known better than the totals know them."""
+        watched_s, own = self.watched_in(spans_s), own or {}
+        row = _figures(totals, self.engines, watched_s, self.displacement_t)
+        reported_kg = row.pop("reported_kg")
+        low_kg, high_kg = totals.fuel_range(self.engines, sum(end_s - start_s for start_s, end_s in spans_s))
+        return (
+            row
+            | {name: own[name] for name in _ADVICE if name in own}
+            | {"fuel_low_kg": low_kg, "fuel_high_kg": high_kg, "reported_kg": reported_kg}
+            | {"doubt_s": round(totals.sum("doubt_s")), "causes": " ".join(totals.causes())}
+            | {f"{name}_unseen_h": _in_hours(totals.unseen_s(name, watched_s)) for name in self.engines}
+            | {"assist_unknown_h": _in_hours(totals.assist_unknown_s)}
+            | own
+        )
 
     def day_row(self, totals: Totals, span_s: tuple[int, int]) -> Row:
-        return {"day": datetime.fromtimestamp(span_s[0], self.zone).date().isoformat(), **self.figures(totals, span_s)}
+        """The first and the last day of the records are of their recorded part."""
+        start_s = max(span_s[0], self._watched_s[0])
+        figures = self.figures(totals, [(start_s, start_s + self.watched_in([span_s]))])
+        return {"day": datetime.fromtimestamp(span_s[0], self.zone).date().isoformat(), **figures}
 
     def trip_row(self, trip: Trip, totals: Totals, span_s: tuple[int, int]) -> Row:
         times = {"start": iso_time(trip.start_s), "end": trip.end_s and iso_time(trip.end_s)}
-        return times | self.figures(totals, span_s) | _own_figures(trip)
+        return times | self.figures(totals, [span_s], _own_figures(trip)) | {"ended_in_gap": yes_no(trip.ended_in_gap)}
+
+
+def yes_no(is_so: bool) -> str:
+    return "yes" if is_so else "no"
 
 
 def trip_spans(trips: list[Trip], now_s: int) -> list[tuple[int, int]]:
@@ -134,6 +166,10 @@ def interval_row(fuel: Fuel) -> Row:
         "activity": fuel.activity,
         "notes": " ".join(fuel.notes),
         "totalisers_kg": " ".join(f"{meter}={total_kg}" for meter, total_kg in fuel.totalisers_kg.items()),
+        "fuel_low_kg": fuel.fuel_low_kg,
+        "fuel_high_kg": fuel.fuel_high_kg,
+        "metered_kg": fuel.metered_kg,
+        "cause": cause_of(fuel),
     }
 
 
@@ -145,7 +181,8 @@ def _own_figures(trip: Trip) -> Row:
     if trip.end_s is None:
         return {}
     advice = zip(_ADVICE, (trip.transit_kg, trip.economical_kg, trip.economical_extra_s), strict=True)
-    return {"distance_nm": round(trip.distance_nm, 3), **_hours(trip.activity_s), **dict(advice)}
+    hours = _hours(trip.activity_s, trip.assist_unknown_s) | {"assist_unknown_h": _in_hours(trip.assist_unknown_s)}
+    return {"distance_nm": round(trip.distance_nm, 3), **hours, **dict(advice)}
 
 
 def _figures(totals: Totals, engines: list[str], watched_s: int, displacement_t: float | None) -> Row:
@@ -159,11 +196,11 @@ def _figures(totals: Totals, engines: list[str], watched_s: int, displacement_t:
         engine = totals.engine(name)
         row["pending_s"] += max(0, round(watched_s - engine.settled_s))
         row[f"{name}_fuel_kg"] = round(known[name][0], 3) if name in known else None
-        row[f"{name}_running_h"] = round(engine.running_s / 3600, 4)
+        row[f"{name}_running_h"] = _in_hours(engine.running_s)
     row["missing_s"], row["distance_nm"] = round(totals.sum("missing_s")), round(totals.distance_nm, 3)
-    row |= _hours(totals.activity_s)
-    for name in (*ACTIVITIES, "unknown") if engines else ():
-        row[f"{name}_kg"] = round(totals.activity_kg.get(name, 0), 3)
+    row |= _hours(totals.activity_s, totals.assist_unknown_s)
+    if engines:
+        row |= {f"{name}_kg": kg for name, kg in activity_kg(totals).items()}
     if not (known or totals.activity_s or totals.distance_nm):  # nothing was seen at all
         row |= dict.fromkeys(name for name in row if name not in ("missing_s", "pending_s"))
     row["fuel_kg_per_nm"] = _rounded(totals.fuel_kg_per_nm, 2)
@@ -171,8 +208,25 @@ def _figures(totals: Totals, engines: list[str], watched_s: int, displacement_t:
     return row
 
 
-def _hours(activity_s: Mapping[str, float]) -> Row:
-    return {f"{name}_h": round(activity_s.get(name, 0) / 3600, 4) for name in ACTIVITIES}
+def activity_kg(totals: Totals) -> Row:
+    """With "unknown", they add up to all the fuel."""
+    amounts: Row = {name: totals.activity_kg.get(name, 0) for name in (*ACTIVITIES, "unknown")}
+    if not is_assist_known(totals.activity_s, totals.assist_unknown_s):
+        amounts |= {"assist": None, "unknown": amounts["unknown"] + amounts["assist"]}
+    return {name: _rounded(kg, 3) for name, kg in amounts.items()}
+
+
+def _activity_h(activity_s: Mapping[str, float], assist_unknown_s: float) -> Row:
+    hours: Row = {name: _in_hours(activity_s.get(name, 0)) for name in ACTIVITIES}
+    return hours if is_assist_known(activity_s, assist_unknown_s) else hours | {"assist": None}
+
+
+def _hours(activity_s: Mapping[str, float], assist_unknown_s: float) -> Row:
+    return {f"{name}_h": hours for name, hours in _activity_h(activity_s, assist_unknown_s).items()}
+
+
+def _in_hours(seconds: float) -> float:
+    return round(seconds / 3600, 4)
 
 
 def _rounded(figure: float | None, decimals: int) -> float | None:
@@ -180,24 +234,27 @@ def _rounded(figure: float | None, decimals: int) -> float | None:
 
 
 def _summary(seen: Survey, engines: list[str], displacement_t: float | None) -> Row:
-    whole, has_span = seen.whole, seen.end_s > seen.start_s
+    whole, period_s = seen.whole, seen.end_s - seen.start_s
     each = {name: whole.engine(name) for name in engines}
     return {
         "vessel": seen.vessel and seen.vessel.id,
-        "start": iso_time(seen.start_s) if has_span else None,
-        "end": iso_time(seen.end_s) if has_span else None,
+        "start": iso_time(seen.start_s) if period_s else None,
+        "end": iso_time(seen.end_s) if period_s else None,
         "fuel_kg": {
             name: {part: round(getattr(engine, f"{part}_kg"), 3) for part in _PARTS}
-            | {name: round(getattr(engine, name)) for name in ("missing_s", "disputed_s", "suspect_s")}
-            | {"pending_s": max(0, round(seen.end_s - seen.start_s - engine.settled_s))}
+            | {name: round(getattr(engine, name)) for name in ("missing_s", "disputed_s", "suspect_s", "doubt_s")}
+            | {"pending_s": max(0, round(period_s - engine.settled_s))}
+            | dict(zip(("low", "high"), whole.fuel_range([name], period_s), strict=True))
             for name, engine in each.items()
         },
         "fuel_l": {name: round(engine.fuel_l, 3) for name, engine in each.items()},
-        "running_h": {name: round(engine.running_s / 3600, 4) for name, engine in each.items()},
+        "running_h": {name: _in_hours(engine.running_s) for name, engine in each.items()},
+        "unseen_h": {name: _in_hours(whole.unseen_s(name, period_s)) for name in engines},
         "co2_kg": round(whole.sum("co2_kg"), 3) if engines else None,
         "distance_nm": round(whole.distance_nm, 3),
-        "activity_h": {name: round(whole.activity_s.get(name, 0) / 3600, 4) for name in ACTIVITIES},
-        "activity_kg": {name: round(whole.activity_kg.get(name, 0), 3) for name in (*ACTIVITIES, "unknown")},
+        "activity_h": _activity_h(whole.activity_s, whole.assist_unknown_s),
+        "activity_kg": activity_kg(whole),
+        "assist_unknown_h": _in_hours(whole.assist_unknown_s),
         "fuel_kg_per_nm": _rounded(whole.fuel_kg_per_nm, 2),
         "efficiency_index": _rounded(whole.efficiency_index(displacement_t), 1),
         "trips": len(seen.trips),
@@ -216,4 +273,4 @@ def _summary(seen: Survey, engines: list[str], displacement_t: float | None) -> 
     }
 
 
-_PARTS = ("total", "measured", "recovered", "estimated")
+_PARTS = ("total", "measured", "recovered", "reported", "estimated")

@@ -10,7 +10,7 @@ from edge.history.period import Span
 from edge.records.times import END_OF_TIME_S
 from edge.records.totals import Totals
 
-KINDS = ("measured", "recovered", "estimated")
+KINDS = ("measured", "recovered", "reported", "estimated")
 
 
 def added(parts: Iterable[Totals]) -> Totals:
@@ -31,7 +31,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class CoveredTotals:
-    """The totals of some spans of one vessel, and the share of their time that her meters account for."""
+    """The totals of some spans of one vessel, and the share of their time that her instruments account for."""
 
     basis: Basis
     spans: Sequence[Span]
@@ -44,17 +44,14 @@ class CoveredTotals:
     @cached_property
     def row(self) -> dict[str, Any]:
         """The columns of days.csv and trips.csv, and the coverage."""
-        # The table takes one span, and of that it uses only how much lies in the recorded time.
-        first_s = self.basis.recorded[0]
-        row = self.basis.table.figures(self.totals, (first_s, first_s + self.seconds_in(*self.basis.recorded)))
-        return row | {"coverage_pct": self.coverage_pct}
+        return self.basis.table.figures(self.totals, self.spans) | {"coverage_pct": self.coverage_pct}
 
     def seconds_in(self, start_s: int = 0, end_s: int = END_OF_TIME_S) -> int:
         return sum(max(0, min(end, end_s) - max(start, start_s)) for start, end in self.spans)
 
     @property
     def coverage_pct(self) -> float | None:
-        """The share of the engines' time, up to now, that the meters account for. It is never rounded up."""
+        """The share of the engines' time, up to now, that is measured, recovered or reported. Never rounded up."""
         engine_s = len(self.basis.table.engines) * self.seconds_in(end_s=max(self.basis.now_s, self.basis.recorded[1]))
-        metered_s = self.totals.sum("measured_s") + self.totals.sum("recovered_s")
-        return int(1000 * metered_s / engine_s + 1e-6) / 10 if engine_s else None
+        known_s = sum(self.totals.sum(f"{kind}_s") for kind in ("measured", "recovered", "reported"))
+        return int(1000 * known_s / engine_s + 1e-6) / 10 if engine_s else None

@@ -1,14 +1,38 @@
 """Totals of a period. Trips, jobs and days share each interval and each minute by time, so they always add up."""
 
+import math
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from edge.records.channels import ACTIVITIES
+from edge.records.doubt import cause_of, is_in_doubt
 from edge.records.times import local_day_s
 from edge.records.types import Fuel, Minute, Summary
+
+# Assist hours are known while the time that may hide more is at most this share of them.
+_ASSIST_TOLERANCE = 0.05
+
+
+class FuelRange(NamedTuple):
+    """The true burn lies between these. With no low end it was not assessed; with no high end it has no bound."""
+
+    low_kg: float | None
+    high_kg: float | None
+
+
+class CutInterval(Struct, frozen=True, array_like=True):
+    """An interval that lies only partly in a period. Its parts in other periods compare equal to it."""
+
+    start_s: int
+    end_s: int
+    fuel_kg: float
+    low_kg: float
+    high_kg: float  # infinite if it has no bound
 
 
 class EngineTotals(Struct):
@@ -16,33 +40,69 @@ class EngineTotals(Struct):
 
     measured_kg: float = 0.0
     recovered_kg: float = 0.0
+    reported_kg: float = 0.0
     estimated_kg: float = 0.0
     fuel_l: float = 0.0  # at 15 C
     co2_kg: float = 0.0
     measured_s: float = 0.0
     recovered_s: float = 0.0
+    reported_s: float = 0.0
     estimated_s: float = 0.0
     missing_s: float = 0.0
     disputed_s: float = 0.0  # measured, but the totalisers and the flow disagree
     suspect_s: float = 0.0  # measured while a meter warned of air or the like
+    doubt_s: float = 0.0
+    causes_s: dict[str, float] = {}  # the time in doubt, by cause
     running_s: float = 0.0
+    running_unknown_s: float = 0.0  # rows in which no sensor could tell whether it ran
+    # The parts of the range, which `fuel_range` puts together.
+    whole_low_kg: float = 0.0  # of the intervals that lie wholly in the period
+    whole_high_kg: float = 0.0  # infinite if one has no bound
+    cuts: list[tuple[CutInterval, int]] = []  # each with its seconds in the period
+    unassessed_s: float = 0.0  # in records of format 1
 
     @property
     def total_kg(self) -> float:
-        return self.measured_kg + self.recovered_kg + self.estimated_kg
+        return self.measured_kg + self.recovered_kg + self.reported_kg + self.estimated_kg
 
     @property
     def settled_s(self) -> float:
-        return self.measured_s + self.recovered_s + self.estimated_s + self.missing_s
+        return self.measured_s + self.recovered_s + self.reported_s + self.estimated_s + self.missing_s
+
+    def add_range(self, fuel: Fuel, seconds: int) -> None:
+        """`seconds` of the interval lie in the period."""
+        high_kg = math.inf if fuel.fuel_high_kg is None else fuel.fuel_high_kg
+        if fuel.fuel_low_kg is None:
+            self.unassessed_s += seconds
+        elif seconds == fuel.end_s - fuel.start_s:
+            self.whole_low_kg += fuel.fuel_low_kg
+            self.whole_high_kg += high_kg
+        elif seconds:
+            self.cuts.append((CutInterval(fuel.start_s, fuel.end_s, fuel.fuel_kg, fuel.fuel_low_kg, high_kg), seconds))
+
+    def ends_kg(self) -> tuple[float, float]:
+        """A cut interval may have any of its fuel in the period, from none to all, until all its parts are added."""
+        seconds_of = Counter[CutInterval]()
+        for cut, seconds in self.cuts:
+            seconds_of[cut] += seconds
+        low_kg = sum(cut.low_kg for cut, seconds in seconds_of.items() if seconds >= cut.end_s - cut.start_s)
+        return self.whole_low_kg + low_kg, self.whole_high_kg + sum(cut.high_kg for cut in seconds_of)
+
+    def add(self, other: "EngineTotals") -> None:
+        _add_numbers(self, other)
+        _add(self.causes_s, other.causes_s)
+        self.cuts += other.cuts
 
 
 class Totals(Struct):
-    """Every number in here is a plain sum, so the totals of two periods add up to those of both."""
+    """The totals of two periods that do not overlap add up to those of both, and so does the range."""
 
     engines: dict[str, EngineTotals] = {}
+    rows_s: float = 0.0  # the time that the gateway saw
     distance_nm: float = 0.0
     activity_s: dict[str, float] = {}
     activity_kg: dict[str, float] = {}  # with "unknown", these add up to all the fuel
+    assist_unknown_s: float = 0.0  # counted as transit, though no sensor could have shown an assist
     # Minutes spent wholly in transit with every meter read: only these say what a mile costs.
     free_s: float = 0.0
     free_nm: float = 0.0
@@ -62,12 +122,20 @@ class Totals(Struct):
         engine.co2_kg += share * fuel.co2_kg
         engine.disputed_s += seconds * ("disputed" in fuel.notes)
         engine.suspect_s += seconds * ("suspect" in fuel.notes)
+        engine.add_range(fuel, round(seconds))
+        if is_in_doubt(fuel):
+            engine.doubt_s += seconds
+            _add(engine.causes_s, {cause_of(fuel): seconds})
 
     def add_minute(self, minute: Minute, share: float = 1.0) -> None:
+        self.rows_s += share * minute.rows
         self.distance_nm += share * minute.distance_nm
+        self.assist_unknown_s += share * minute.assist_unknown_s
         _add(self.activity_s, minute.activity_s, share)
         for name, seconds in minute.running_s.items():
             self.engine(name).running_s += share * seconds
+        for name, seconds in minute.running_unknown_s.items():
+            self.engine(name).running_unknown_s += share * seconds
         if minute.activity_s.get("transit") == 60 and {"fuel_kg_h", "sog_kn"} <= minute.means.keys():
             self.free_s += share * 60
             self.free_nm += share * minute.means["sog_kn"] / 60
@@ -78,11 +146,38 @@ class Totals(Struct):
         _add(self.activity_s, other.activity_s)
         _add(self.activity_kg, other.activity_kg)
         for name, engine in other.engines.items():
-            _add_numbers(self.engine(name), engine)
+            self.engine(name).add(engine)
 
     def sum(self, name: str) -> float:
         """One figure of EngineTotals, over all engines."""
         return float(sum(getattr(engine, name) for engine in self.engines.values()))
+
+    def fuel_range(self, engines: Sequence[str], period_s: int = 0) -> FuelRange:
+        """Of these engines together, rounded outwards to the gram.
+
+        It has no high end unless each engine's intervals cover `period_s`. By default it is that of the fuel so far.
+        """
+        each = [self.engine(name) for name in engines]
+        if not each or any(engine.unassessed_s for engine in each):
+            return FuelRange(None, None)
+        low_kg, high_kg = map(sum, zip(*(engine.ends_kg() for engine in each), strict=True))
+        is_bounded = math.isfinite(high_kg) and all(round(engine.settled_s) >= period_s for engine in each)
+        # The inner rounding removes the noise of a long sum of floats.
+        return FuelRange(
+            math.floor(round(1000 * low_kg, 2)) / 1000,
+            math.ceil(round(1000 * high_kg, 2)) / 1000 if is_bounded else None,
+        )
+
+    def causes(self) -> list[str]:
+        """Of the time in doubt, the longest first."""
+        causes_s: dict[str, float] = {}
+        for engine in self.engines.values():
+            _add(causes_s, engine.causes_s)
+        return sorted(filter(None, causes_s), key=lambda cause: (-round(causes_s[cause]), cause))
+
+    def unseen_s(self, engine: str, period_s: int) -> float:
+        """The time in which the engine may have run, beyond its running hours."""
+        return max(0.0, period_s - self.rows_s) + self.engine(engine).running_unknown_s
 
     @property
     def fuel_kg_per_nm(self) -> float | None:
@@ -95,6 +190,10 @@ class Totals(Struct):
             return None
         hours = self.free_s / 3600
         return float(displacement_t ** (2 / 3) * (self.free_nm / hours) ** 3 / (self.free_kg / hours))
+
+
+def is_assist_known(activity_s: Mapping[str, float], assist_unknown_s: float) -> bool:
+    return assist_unknown_s <= _ASSIST_TOLERANCE * activity_s.get("assist", 0)
 
 
 def _add(sums: dict[str, float], amounts: Mapping[str, float], share: float = 1.0) -> None:

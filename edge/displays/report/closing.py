@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from edge.displays.report.jobs import Job
 from edge.displays.report.soundings import Soundings, Stock
 from edge.displays.sections import CO2_HEADER, FUEL_HEADER, fuel_cells, hours, percent
+from edge.formats.totals_csv import yes_no
 from edge.formats.wording import UNKNOWN, number
 from edge.history.coverage import CoveredTotals, added
 from edge.history.period import time_text
@@ -15,6 +16,7 @@ from edge.web.page import Block, Notice, Section, Table
 
 UNASSIGNED = "Unassigned"
 _JOB_FIGURES = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "coverage_pct", "fuel_l", "co2_kg")
+_JOB_DOUBTS = ("fuel_low_kg", "fuel_high_kg", "reported_kg", "missing_s", "pending_s", "doubt_s", "causes")
 
 
 class JobAccounts(NamedTuple):
@@ -65,12 +67,14 @@ def job_rows(history: History, accounts: JobAccounts) -> list[dict[str, Any]]:
 
     def figures(account: CoveredTotals) -> dict[str, Any]:
         row = {"hours": round(account.seconds_in() / 3600, 4)} | {name: account.row[name] for name in _JOB_FIGURES}
-        return row | {"provisional": "yes" if history.provisional else "no"}
+        return (
+            row | {"provisional": yes_no(bool(history.provisional))} | {name: account.row[name] for name in _JOB_DOUBTS}
+        )
 
     rows = [
         {"reference": job.reference, "customer": job.customer}
         | {"start": iso_time(account.spans[0][0]), "end": iso_time(account.spans[0][1])}
-        | {"part": "yes" if _is_part(job, account) else "no", **figures(account)}
+        | {"part": yes_no(_is_part(job, account)), **figures(account)}
         for job, account in accounts.jobs
     ]
     rows.append({"reference": UNASSIGNED, **dict.fromkeys(("customer", "start", "end", "part"))})
@@ -96,7 +100,7 @@ def soundings_section(history: History, soundings: Soundings) -> Section:
     metered = "Metered and estimated" if whole_account.row["estimated_kg"] else "Metered"
     header = ["From", "To", "Opening", "Received", "Closing", "Used", metered, "Difference", "Share", "Coverage"]
     table = Table(header, list(map(cells, stocks, accounts)), cells(whole, whole_account) if len(stocks) > 1 else None)
-    measured, recovered, estimated = fuel_cells(whole_account)[1:4]
+    measured, recovered, _, estimated = fuel_cells(whole_account)[1:5]
     notes = [
         "Used is opening plus received less closing. It is set against the account between the same times: "
         f"{measured} kg measured, {recovered} kg recovered and {estimated} kg estimated.",

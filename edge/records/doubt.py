@@ -1,0 +1,30 @@
+"""Which fuel intervals are in doubt, and why."""
+
+from edge.records.types import Fuel
+
+_NOTES_OF_DOUBT = frozenset({"disputed", "suspect", "clock"})
+# A record of format 1 has no cause, so these stand in: the first whose note or kind it has.
+_CAUSES_OF_FORMAT_1 = {
+    "disputed": "The totalisers and the flow disagree.",
+    "suspect": "A meter gave a warning, as it does for air.",
+    "stalled": "A totaliser stopped counting.",
+    "alarm": "A meter was in alarm.",
+    "reset": "A totaliser was reset or replaced.",
+    "recovered": "The meters were not read, and their totalisers counted on.",
+    "estimated": "The meters gave no figure, so the model's is used.",
+    "missing": "Neither the meters nor the model gave a figure.",
+}
+
+
+def is_in_doubt(fuel: Fuel) -> bool:
+    """Recovered fuel always has a cause, which only says why it was not read at the time."""
+    if fuel.kind in ("estimated", "missing") or not _NOTES_OF_DOUBT.isdisjoint(fuel.notes):
+        return True
+    return bool(fuel.cause) and fuel.kind != "recovered"
+
+
+def cause_of(fuel: Fuel) -> str:
+    """Empty only for an interval that is measured or reported, and not in doubt."""
+    if fuel.cause or not (fuel.kind == "recovered" or is_in_doubt(fuel)):
+        return fuel.cause
+    return next((cause for word, cause in _CAUSES_OF_FORMAT_1.items() if word in (*fuel.notes, fuel.kind)), "")
