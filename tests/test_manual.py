@@ -24,10 +24,12 @@ def test_the_channel_page_is_current():
 
 
 def test_the_example_config_and_profile_load(tmp_path):
-    meter, profile = examples("instruments.md")
+    meter, profile, with_codes = examples("instruments.md")
     assert set(config_from(examples("config.md")[0] + meter, tmp_path).meters) == {"supply", "return", "stbd_supply"}
     (tmp_path / "own.toml").write_text(profile)
     assert read_profile("own.toml", tmp_path).is_volumetric
+    (tmp_path / "own.toml").write_text(with_codes)
+    assert read_profile("own.toml", tmp_path).registers["mass_flow"].not_available
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -1,23 +1,26 @@
 """One meter's registers, read piecemeal, as a mass flow, a mass total and a state of health."""
 
 from collections.abc import Mapping
-from math import frexp, isfinite, ldexp, nan
+from math import frexp, isfinite, ldexp, nan, ulp
 
 from msgspec import Struct
 
 from drivers.flowmeters.density import volume_correction
-from drivers.flowmeters.profile import OVERFLOW, UNITS, Profile
+from drivers.flowmeters.liveliness import RECENT_READINGS, is_lively
+from drivers.flowmeters.profile import OVERFLOW, SERIAL, Profile, conversion
+from drivers.flowmeters.unavailable import UnavailableCodes
 
 # As a share of the fuel's stated density. Outside the first band there is air, water or a wrong unit;
 # outside the second the pipe is empty or the register is not a density at all.
 _USUAL_DENSITY = (0.87, 1.15)
 _POSSIBLE_DENSITY = (0.4, 2.0)
 # A Coriolis reading is never twice the same for long. One that was lively and sticks is a "last valid value".
-_LIVELY_CHANGES = 30
 _FROZEN_REPEATS = 60
 
 
 class MeterState(Struct):
+    """What one meter last said. A value that is unknown is NaN."""
+
     heard_ms: int | None = None
     flow_kg_h: float = nan
     total_kg: float = nan
@@ -29,16 +32,27 @@ class MeterState(Struct):
     overflow: float = 0.0
     volume_m3: float = nan
     last_flow: float = nan
-    changes: int = 0
     repeats: int = 0
     serial: float = nan  # the same for as long as it is the same meter
+    unavailable: dict[str, str] = {}  # by register: it holds a "not available" code, which voids that value alone
+    notices: dict[str, str] = {}  # by register: what the meter reports although its readings are good
+    last_readings: dict[str, float] = {}  # by register that has such codes: its last value that was not one
+    recent_flows: list[float] = []  # up to the last change
+    was_lively: bool = False  # before the present run of repeats; judged once that is long enough
 
     @property
     def is_frozen(self) -> bool:
-        return self.changes >= _LIVELY_CHANGES and self.repeats >= _FROZEN_REPEATS
+        return self.was_lively and self.repeats >= _FROZEN_REPEATS
+
+    @property
+    def lacks_flow_or_total(self) -> bool:
+        """Whether a value that fuel is counted from is not available."""
+        return any("flow" in name or "total" in name for name in self.unavailable)
 
 
 class Flowmeter:
+    """Applies a profile's meaning to decoded registers. All that it remembers is in the MeterState that it is given."""
+
     def __init__(self, profile: Profile, density_15c_kg_m3: float, max_flow_kg_h: float) -> None:
         self._profile = profile
         self._density_15c_kg_m3 = density_15c_kg_m3
@@ -46,10 +60,17 @@ class Flowmeter:
         self._total_unit, self._total_type = 1.0, "float32"
         for name in {"mass_total", "volume_total"} & profile.registers.keys():
             register = profile.registers[name]
-            self._total_unit, self._total_type = UNITS[name][str(register.unit)][0] * register.scale, register.type
+            self._total_unit, self._total_type = conversion(name, register)[0], register.type
+        self._codes = {
+            name: codes
+            for name, register in profile.registers.items()
+            if not name.startswith("status") and (codes := UnavailableCodes(name, register)).codes
+        }
 
     def update(self, state: MeterState, registers: Mapping[str, float]) -> tuple[bool, bool]:
         """Take in one reply. Returns whether it had the flow, and whether it had the total."""
+        if self._codes:
+            registers = self._without_codes(state, registers)
         flow = total = None
         for name, value in registers.items():
             if name in ("mass_flow", "volume_flow"):
@@ -62,13 +83,27 @@ class Flowmeter:
                 self._take_density(state, value)
             elif name == OVERFLOW:
                 state.overflow = value
+            elif name == SERIAL:
+                state.serial = value
             else:
                 self._take_status(state, name, int(value))
         if flow is not None:
-            self._take_flow(state, flow, "volume_flow" in registers)
+            self._take_flow(state, flow, "volume_flow" if "volume_flow" in registers else "mass_flow")
         if total is not None:
             self._take_total(state, total, "volume_total" in registers)
         return flow is not None, total is not None
+
+    def _without_codes(self, state: MeterState, registers: Mapping[str, float]) -> dict[str, float]:
+        """The registers with NaN in place of each "not available" code."""
+        values = dict(registers)
+        for name, value in registers.items():
+            if codes := self._codes.get(name):
+                if codes.holds(value, state.last_readings.get(name, nan)):
+                    values[name], state.unavailable[name] = nan, f"{name.replace('_', ' ')} is not available"
+                else:
+                    state.last_readings[name] = value
+                    state.unavailable.pop(name, None)
+        return values
 
     def _kg_per_m3(self, state: MeterState) -> float:
         """Hot return fuel is swollen: by volume alone, burn would read some 5% low."""
@@ -76,16 +111,15 @@ class Flowmeter:
             return self._density_15c_kg_m3 * volume_correction(self._density_15c_kg_m3, state.temperature_c)
         return self._density_15c_kg_m3
 
-    def _take_flow(self, state: MeterState, flow: float, is_volume: bool) -> None:
-        if flow == 0:
-            state.changes = state.repeats = 0
-        elif flow == state.last_flow:
-            state.repeats += 1
-        else:
-            state.changes, state.repeats = 1 if state.repeats else state.changes + 1, 0
-        state.last_flow = flow
+    def _take_flow(self, state: MeterState, flow: float, name: str) -> None:
+        if name in state.unavailable:
+            state.flow_kg_h = nan
+            _clear(state, "flow")
+            return
+        if isfinite(flow):
+            _watch_for_freezing(state, flow)
         _note(state.alarms, "flow", "" if isfinite(flow) else "the flow is not a number")
-        flow_kg_h = flow * self._kg_per_m3(state) if is_volume else flow
+        flow_kg_h = flow * self._kg_per_m3(state) if name == "volume_flow" else flow
         is_possible = abs(flow_kg_h) <= self._max_flow_kg_h
         _note(state.warnings, "flow", "" if is_possible else "the flow is above max_flow_kg_h: check its unit")
         state.flow_kg_h = flow_kg_h if is_possible and not state.is_frozen else nan
@@ -102,6 +136,8 @@ class Flowmeter:
         step = self._total_unit
         if self._total_type.startswith("float"):
             step *= ldexp(1, frexp(total / step)[1] - (24 if self._total_type == "float32" else 53))
+        else:
+            step = max(step, ulp(total))  # a float cannot hold every count of 64 bits
         if is_volume:
             kg_per_m3 = self._kg_per_m3(state)
             gained_kg = (whole - state.volume_m3) * kg_per_m3
@@ -113,9 +149,8 @@ class Flowmeter:
     def _take_density(self, state: MeterState, density_kg_m3: float) -> None:
         share = density_kg_m3 / self._density_15c_kg_m3
         state.density_kg_m3 = density_kg_m3
-        if _USUAL_DENSITY[0] <= share <= _USUAL_DENSITY[1]:
-            state.alarms.pop("density", None)
-            state.warnings.pop("density", None)
+        if _USUAL_DENSITY[0] <= share <= _USUAL_DENSITY[1] or "density" in state.unavailable:
+            _clear(state, "density")
             return
         is_possible = _POSSIBLE_DENSITY[0] <= share <= _POSSIBLE_DENSITY[1]
         reads = f"density reads {density_kg_m3:.4g} kg/m3"
@@ -125,8 +160,32 @@ class Flowmeter:
     def _take_status(self, state: MeterState, name: str, word: int) -> None:
         register = self._profile.registers[name]
         is_alarm = word & register.alarm_bits or (register.healthy and word not in register.healthy)
-        _note(state.alarms, name, f"{name} is {word} ({word:#x})" if is_alarm else "")
-        _note(state.warnings, name, f"{name} is {word} ({word:#x})" if word & register.warning_bits else "")
+        is_warning = word & register.warning_bits
+        # A meter can be set to treat a notice as a fault. It then sends no flow, and holds its totaliser.
+        is_notice = word in (register.notices or ()) and "flow" not in state.alarms
+        reads = f"{name} is {word} ({word:#x})" if is_alarm or is_warning or is_notice else ""
+        _note(state.alarms, name, reads if is_alarm and not is_notice else "")
+        _note(state.warnings, name, reads if is_warning and not is_notice else "")
+        _note(state.notices, name, f"{reads}, which is only a notice" if is_notice else "")
+
+
+def _watch_for_freezing(state: MeterState, flow: float) -> None:
+    recent = state.recent_flows
+    if flow == state.last_flow:
+        state.repeats += 1
+        if state.repeats == _FROZEN_REPEATS:
+            state.was_lively = flow != 0 and is_lively(recent)
+        return
+    if state.repeats:
+        recent += [state.last_flow] * min(state.repeats, RECENT_READINGS)
+    recent.append(flow)
+    del recent[:-RECENT_READINGS]
+    state.last_flow, state.repeats = flow, 0
+
+
+def _clear(state: MeterState, key: str) -> None:
+    state.alarms.pop(key, None)
+    state.warnings.pop(key, None)
 
 
 def _note(reasons: dict[str, str], key: str, reason: str) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 PROFILE_DIR = Path(__file__).parent / "profiles"
 
 # A is the most significant byte. For 64 bits, CDAB means that all four words are reversed.
 ByteOrder = Literal["ABCD", "CDAB", "BADC", "DCBA"]
 BYTE_ORDERS: tuple[ByteOrder, ...] = ("ABCD", "CDAB", "BADC", "DCBA")
-RegisterType = Literal["float32", "float64", "uint16", "int16", "uint32", "int32"]
-_STRUCT_CODES = {"float32": "f", "float64": "d", "uint16": "H", "int16": "h", "uint32": "I", "int32": "i"}
+RegisterType = Literal["float32", "float64", "uint16", "int16", "uint32", "int32", "uint64", "int64", "text"]
+_INTEGER_CODES = {"uint16": "H", "int16": "h", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q"}
+_STRUCT_CODES = {"float32": "f", "float64": "d", **_INTEGER_CODES}
 
 _KG = {"g": 0.001, "kg": 1.0, "t": 1000.0, "lb": 0.45359237}
 _M3 = {"L": 0.001, "m3": 1.0, "gal": 0.003785411784}  # US gallons
@@ -41,9 +42,17 @@ UNITS: dict[str, dict[str, tuple[float, float]]] = {
     "temperature": {"C": (1.0, 0.0), "K": (1.0, -273.15), "F": (5 / 9, -160 / 9)},
 }
 OVERFLOW = "total_overflow"
+SERIAL = "serial"
+_SERIAL_MODULUS = 2**53 - 111  # the largest prime that a float holds exactly
 
 
 class Register(Struct, forbid_unknown_fields=True, frozen=True):
+    """Where one value is, and how to read it.
+
+    Saved accounts know their totalisers by a fingerprint of these fields. A new field must default to UNSET, which
+    leaves that as it was: otherwise an upgrade or a rollback would look like a change of meter.
+    """
+
     address: Annotated[int, Meta(ge=0, le=65535)]  # as sent on the wire, counted from 0
     type: RegisterType = "float32"
     function: Literal[3, 4] | None = None  # left out: the profile's
@@ -54,10 +63,34 @@ class Register(Struct, forbid_unknown_fields=True, frozen=True):
     healthy: tuple[int, ...] = ()
     alarm_bits: int = 0
     warning_bits: int = 0
+    notices: tuple[int, ...] | UnsetType = UNSET  # status values that leave the readings good
+    not_available: tuple[int | float, ...] | UnsetType = UNSET  # before scaling; see UnavailableCodes
+    text_words: Annotated[int, Meta(ge=1, le=125)] | UnsetType = field(default=UNSET, name="words")
+    follows: str | UnsetType = UNSET  # a config that moves or drops that register does the same to this one
+
+    def __post_init__(self) -> None:
+        if (self.type == "text") != bool(self.text_words):
+            raise ValueError('type = "text" needs `words`, its length, and no other type has one')
+        for code in self.not_available or ():
+            try:
+                self.as_read(code)
+            except (KeyError, OverflowError, struct.error):
+                raise ValueError(f"a {self.type} cannot hold {code}. Give `not_available` before any scale") from None
 
     @property
     def words(self) -> int:
-        return struct.calcsize(_STRUCT_CODES[self.type]) // 2
+        return self.text_words or struct.calcsize(_STRUCT_CODES[self.type]) // 2
+
+    @property
+    def is_integer(self) -> bool:
+        return self.type in _INTEGER_CODES
+
+    def as_read(self, code: float) -> float:
+        """A number from a manual as this type reads it: 0x8000 is -32768 in an int16, and a float32 is rounded."""
+        letter = _STRUCT_CODES[self.type]
+        written_as = letter.upper() if self.is_integer and code >= 0 else letter
+        value: float = struct.unpack(f">{letter}", struct.pack(f">{written_as}", code))[0]
+        return value
 
 
 class Read(NamedTuple):
@@ -80,15 +113,9 @@ class Profile(Struct, forbid_unknown_fields=True, frozen=True):
 
     def __post_init__(self) -> None:
         for name, register in self.registers.items():
-            if name.startswith("status"):
-                if not (register.healthy or register.alarm_bits or register.warning_bits):
-                    raise ValueError(f"{name} needs `healthy` values, `alarm_bits` or `warning_bits`")
-                if register.type.startswith("float"):
-                    raise ValueError(f'{name} needs an integer type, such as type = "uint16"')
-            elif name not in (*UNITS, OVERFLOW):
-                raise ValueError(f"no register is called {name}; use {', '.join(UNITS)}, {OVERFLOW} or status...")
-            elif name in UNITS and register.unit not in (None, *UNITS[name]):
-                raise ValueError(f"{name} cannot be in {register.unit!r}; use one of {', '.join(UNITS[name])}")
+            _check_register(name, register)
+            if register.follows and register.follows not in self.registers:
+                raise ValueError(f"{name} follows {register.follows}, but there is no such register")
         for mass, volume in (("mass_flow", "volume_flow"), ("mass_total", "volume_total")):
             if {mass, volume} <= self.registers.keys():
                 raise ValueError(f"keep either {mass} or {volume}, not both")
@@ -121,6 +148,42 @@ class Profile(Struct, forbid_unknown_fields=True, frozen=True):
             inside = read.address <= address and address + words <= read.address + read.words
             if inside and (function == read.function or self.same_data_on_3_and_4):
                 yield name
+
+
+def _check_register(name: str, register: Register) -> None:
+    if name.startswith("status"):
+        if not (register.healthy or register.alarm_bits or register.warning_bits):
+            raise ValueError(f"{name} needs `healthy` values, `alarm_bits` or `warning_bits`")
+        if not register.is_integer:
+            raise ValueError(f'{name} needs an integer type, such as type = "uint16"')
+        if register.not_available:
+            raise ValueError(f"{name} is no measurement, so it cannot have `not_available` values")
+    elif name not in (*UNITS, OVERFLOW, SERIAL):
+        raise ValueError(f"no register is called {name}; use {', '.join(UNITS)}, {OVERFLOW}, {SERIAL} or status...")
+    elif register.notices:
+        raise ValueError(f"{name} is no status register, so it cannot have `notices`")
+    elif name == SERIAL:
+        if register.type.startswith("float"):
+            raise ValueError(f'{name} needs an integer type, or type = "text" and its length in `words`')
+    elif register.type == "text":
+        raise ValueError(f"{name} is a number; only {SERIAL} can be text")
+    elif name in UNITS and register.unit not in (None, *UNITS[name]):
+        raise ValueError(f"{name} cannot be in {register.unit!r}; use one of {', '.join(UNITS[name])}")
+
+
+def conversion(name: str, register: Register) -> tuple[float, float]:
+    """The scale and the offset from a register's number to our units."""
+    if name == SERIAL or (name.startswith("status") and register.scale == 1):
+        return 1, 0  # whole numbers, because a float would lose the low bits of 64
+    scale, offset = UNITS[name][str(register.unit)] if name in UNITS else (1.0, 0.0)
+    return scale * register.scale, offset
+
+
+def serial_number(content: int | bytes) -> float:
+    """A serial register as a whole number below 2**53: itself if it fits, or else a hash. Blank text gives 0."""
+    if isinstance(content, bytes):
+        content = int.from_bytes(content.translate(None, b"\x00 \xff"), "big")
+    return float(content % _SERIAL_MODULUS)
 
 
 def unpacker(kind: RegisterType, order: ByteOrder) -> tuple[struct.Struct, bool]:

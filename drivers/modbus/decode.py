@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from pymodbus.framer.base import FramerRTU
 
-from drivers.flowmeters.profile import UNITS, Profile, Read, swap_bytes, unpacker
+from drivers.flowmeters.profile import SERIAL, Profile, Read, conversion, serial_number, swap_bytes, unpacker
 
 BAD_FRAME = "bad frame"
 BAD_CRC = "bad CRC"
@@ -62,6 +62,10 @@ def _body(frame_hex: str, is_tcp: bool) -> bytes:
     return frame[:-2]
 
 
+def _unpack_serial(layout: struct.Struct, words: bytes, offset: int) -> tuple[float]:
+    return (serial_number(layout.unpack_from(words, offset)[0]),)
+
+
 class BusDecoder:
     """Takes any read that covers a profile's registers, however the poller grouped them."""
 
@@ -103,8 +107,11 @@ class BusDecoder:
         fields = []
         for name in profile.covered_by(Read(function, first, words)):
             register = profile.registers[name]
-            layout, swap = unpacker(register.type, register.byte_order or profile.byte_order)
-            scale, add = UNITS[name][str(register.unit)] if name in UNITS else (1.0, 0.0)
+            if register.type == "text":
+                layout, swap = struct.Struct(f"{2 * register.words}s"), False
+            else:
+                layout, swap = unpacker(register.type, register.byte_order or profile.byte_order)
+            unpack_from = partial(_unpack_serial, layout) if name == SERIAL else layout.unpack_from
             offset = 2 * (register.address - first)
-            fields.append(_Field(name, layout.unpack_from, swap, offset, scale * register.scale, add))
+            fields.append(_Field(name, unpack_from, swap, offset, *conversion(name, register)))
         return _Plan(bytes((address, function, 2 * words)), tuple(fields), any(field.swap for field in fields))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from drivers.flowmeters.profile import Profile, Read
+from drivers.flowmeters.profile import SERIAL, Profile, Read
 from drivers.modbus.master import Master, Reply
 
 SWEEP_S = 1.0
@@ -30,11 +30,16 @@ def plan_sweep(groups: list[dict[int, Profile]]) -> list[Step]:
     return steps
 
 
-def _stages(address: int, profile: Profile) -> tuple[list[Step], list[Step], list[Step]]:
-    """A meter's reads of its flow, of its totaliser and of the rest."""
+def _stages(address: int, profile: Profile) -> tuple[list[Step], ...]:
+    """A meter's reads of its flow, of its serial number, of its totaliser and of the rest.
+
+    In that order, a new meter's total is never taken for the old meter's.
+    """
     flow, *others = (Step(address, read) for read in profile.reads())
     totals = [step for step in others if any("total" in name for name in profile.covered_by(step.read))]
-    return [flow], totals, [step for step in others if step not in totals]
+    others = [step for step in others if step not in totals]
+    serials = [step for step in others if SERIAL in profile.covered_by(step.read)]
+    return [flow], serials, totals, [step for step in others if step not in serials]
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """[meters.*], [engines.*] and [shafts.*], and the fuel consumers that they add up to."""
 
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -105,7 +106,8 @@ def read_profile(name: str, folder: Path = Path(), key: str = "profile") -> Prof
 def meter_profile(name: str, meter: MeterSettings, folder: Path) -> Profile:
     """The meter's profile with the config's overrides and units applied."""
     key = f"meters.{name}"
-    raw = to_builtins(read_profile(meter.profile, folder, f"{key}.profile"))
+    base = read_profile(meter.profile, folder, f"{key}.profile")
+    raw = to_builtins(base)
     raw["byte_order"] = meter.byte_order or raw["byte_order"]
     raw["max_read_words"] = meter.max_read_words or raw["max_read_words"]
     registers = raw["registers"]
@@ -116,6 +118,7 @@ def meter_profile(name: str, meter: MeterSettings, folder: Path) -> Profile:
             raise BadKey(f"{key}.registers.{register}", f"unknown register. {suggestion(register, list(registers))}")
         elif not override:
             del registers[register]
+    _move_followers(base, registers, meter.registers)
     measured = [register for register in registers if register in UNITS]
     for quantity, unit in meter.units.items():
         if quantity not in measured:
@@ -130,6 +133,21 @@ def meter_profile(name: str, meter: MeterSettings, folder: Path) -> Profile:
     if profile.is_volumetric and meter.density_kg_m3 is None:
         raise BadKey(f"{key}.density_kg_m3", "is missing. A volumetric meter needs the fuel's density at 15 C.")
     return profile
+
+
+def _move_followers(base: Profile, registers: dict[str, dict[str, Any]], overrides: Container[str]) -> None:
+    """A config that was written before a profile gained a register cannot name it, and must still fit the meter."""
+    for name, register in base.registers.items():
+        if not register.follows or name not in registers:
+            continue
+        leader = registers.get(register.follows)
+        if name in overrides:
+            del registers[name]["follows"]
+        elif leader is None:
+            del registers[name]
+        elif isinstance(leader["address"], int):  # anything else is reported when the profile is converted
+            registers[name]["address"] += leader["address"] - base.registers[register.follows].address
+            registers[name] |= {key: leader[key] for key in ("function", "byte_order") if leader[key]}
 
 
 def _without_nones(table: dict[str, Any]) -> dict[str, Any]:

@@ -55,7 +55,8 @@ def check_shafts(trial: Trial, config: Config) -> Iterator[Result]:
 
 def check_health(trial: Trial, meter: str) -> Result:
     health = trial.column(f"{meter}/health")
-    share, unwell_s = float(np.mean(~np.isnan(health))), int(np.sum(health > OK))
+    lacks_flow = (health == OK) & np.isnan(trial.column(f"{meter}_flow_kg_h"))
+    share, unwell_s = float(np.mean(~np.isnan(health))), int(np.sum((health > OK) | lacks_flow))
     if share < _HEARD_SHARE:
         return Result("health", meter, "fail", f"answered {share:.0%} of the time. Try `edge probe --config`.")
     if unwell_s > _FAULTY_SHARE * len(health):

@@ -54,6 +54,8 @@ class View:
         if reasons := {**state.warnings, **state.alarms}:
             is_own = all(register.startswith("status") for register in reasons)
             return "meter alarm" if is_own else "implausible value", "; ".join(reasons.values())
+        if state.lacks_flow_or_total:
+            return "meter alarm", "; ".join(state.unavailable.values())
         return None
 
 
@@ -84,8 +86,8 @@ class MeterLine:
             if (reply := self.read(read)).outcome == "data":
                 frames = self._exchanges[read][1]
                 _, values = decoder.decode(frames["request"].hex(), frames["reply"].hex(), self.master.framing == "tcp")
-                view.values |= values
                 meter.update(view.state, values)
+                view.values |= {name: value for name, value in values.items() if name not in view.state.unavailable}
                 continue
             view.failures.append((read, reply))
             if outcome_of(reply) != "Modbus exception":

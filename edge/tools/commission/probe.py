@@ -217,6 +217,8 @@ def _tell_view(finding: Finding, view: View, keypad_quantities: Sequence[str] = 
     finding.lines += _indented([", ".join(shown)] if shown else [])
     if problem := view.problem():
         finding.fail(f"  {problem[0]}: {problem[1]}. {ADVICE[problem[0]]}")
+    else:
+        finding.lines += _indented([*view.state.unavailable.values(), *view.state.notices.values()])
 
 
 def _named(guess: Guess) -> str:

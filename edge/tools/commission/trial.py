@@ -28,7 +28,7 @@ class Trial:
     time_s: Times
     columns: dict[str, Floats]
     counts: dict[str, dict[str, int]]  # port: {outcome: lines or frames}
-    complaints: dict[str, dict[str, str]]  # meter: {register: the first reason given for an alarm or a warning}
+    complaints: dict[str, dict[str, str]]  # meter: {register: the first reason given for a doubt}
 
     def column(self, name: str) -> Floats:
         return self.columns.get(name, np.full(len(self.time_s), np.nan))
@@ -44,7 +44,7 @@ def read_trial(paths: Iterable[Path], config: Config) -> Trial:
         for at in range(0, len(events), _EVENTS_AT_ONCE):
             decoder.process(events[at : at + _EVENTS_AT_ONCE])
             for name, meter in decoder.state.metering.meters.items():
-                complaints[name] = meter.alarms | meter.warnings | complaints[name]
+                complaints[name] = meter.alarms | meter.warnings | meter.unavailable | complaints[name]
         if rows := aligner.process(decoder.state.collected, decoder.state.open_s or 0):
             for name, column in (rows.raw | rows.work).items():
                 if name.endswith(("_rpm", "_kg_h", "_kg", "/health", "/density_kg_m3")):

@@ -1,6 +1,7 @@
 """Profiles against literal register words, so that they share no mistake with the simulator."""
 
 import math
+import random
 import struct
 
 import pytest
@@ -11,7 +12,11 @@ from drivers.flowmeters.density import density_at_15c, volume_correction
 from drivers.flowmeters.meter import Flowmeter, MeterState
 from drivers.flowmeters.profile import decode_value
 from drivers.modbus.decode import BAD_CRC, MISMATCH, UNASKED, UNKNOWN_METER, BadFrame, BusDecoder
+from drivers.modbus.polling import plan_sweep
+from edge.config.load import fingerprint
 from edge.config.plant import MeterSettings, built_in_profiles, meter_profile, read_profile
+from edge.config.strict import BadKey
+from edge.pipeline.decode.meters import meter_health
 from tests.support.frames import exchange, rtu
 
 KEYPAD = {"mass_flow": "kg/h", "density": "kg/m3", "temperature": "C", "mass_total": "kg"}
@@ -131,6 +136,212 @@ def test_a_lively_flow_that_sticks_is_unknown_but_a_constant_one_is_not():
         constant.reads(4, 30004, "3e00 0000")
     assert math.isnan(lively.state.flow_kg_h)
     assert constant.state.flow_kg_h == 450
+
+
+def flows(readings_kg_h):
+    """The state of a meter whose float register gave these flows, and then repeated the last one 60 times."""
+    meter = Meter("krohne-mfc400")
+    for flow_kg_h in [*readings_kg_h, *readings_kg_h[-1:] * 60]:
+        assert not meter.state.is_frozen
+        meter.reads(4, 30004, struct.pack(">f", flow_kg_h / 3600).hex())
+    return meter.state
+
+
+@pytest.mark.parametrize("noise_steps", [1.5, 3, 30])
+def test_a_coarse_flow_that_sticks_is_frozen_though_it_sometimes_repeated(noise_steps):
+    for seed in range(20):
+        rng = random.Random(seed)
+        readings = [round(rng.gauss(200, noise_steps / 10), 1) for _ in range(200)]
+        state = flows([*readings, 200.05])
+        assert state.is_frozen and math.isnan(state.flow_kg_h)
+
+
+@pytest.mark.parametrize(
+    "readings",
+    [
+        [200, 201] * 100,
+        [150, 151] * 50 + [200, 201] * 20,
+        [100] * 100 + list(range(101, 141)),
+        [0] * 100 + list(range(1, 41)),
+        [100, 101] * 50 + list(range(102, 125)) + [125, 126] * 5,
+        [200, 203, 199, 202, 198] * 20 + [0],
+    ],
+    ids=["toggles", "toggles round a step", "ramp", "start", "ramp between toggles", "stop"],
+)
+def test_a_coarse_flow_may_come_to_rest(readings):
+    assert flows(readings).flow_kg_h == pytest.approx(readings[-1])
+
+
+@pytest.mark.parametrize(("first", "bits"), [(3012, (4, 6, 14, 17, 23)), (3014, (5, 7, 8, 23))])
+def test_fc410_failures_in_both_alarm_groups(first, bits):
+    meter = Meter("siemens-fc410")
+    assert [bit for bit in range(32) if meter.reads(3, first, f"{1 << bit:08x}").alarms] == list(bits)
+    assert meter.profile.reads() == [(3, 3000, 16)]
+
+
+def test_a_config_that_moves_or_drops_the_fc410s_status_does_so_for_both_groups():
+    def addresses(**registers):
+        profile = Meter("siemens-fc410", registers=registers).profile
+        return [register.address for name, register in profile.registers.items() if "status" in name]
+
+    assert addresses(status={"address": 3013}) == [3011, 3013]
+    assert addresses(status=False) == []
+    assert addresses(status=False, status_group_1={"address": 3011}) == [3011]
+    assert addresses(status_group_1=False) == [3014]
+
+
+@pytest.mark.parametrize("code", [39, 42, 112])
+def test_a_promass_notice_is_shown_and_is_an_alarm_only_with_no_flow(code):
+    meter = Meter("eh-promass-83", units=KEYPAD)
+    meter.reads(3, 2006, "0000 43e1")
+    state = meter.reads(3, 6858, f"{code:04x}")
+    assert not state.alarms and not state.warnings
+    assert health(state).state == "ok" and f"status is {code}" in health(state).reason
+    meter.reads(3, 2006, "0000 7fc0")
+    assert meter.reads(3, 6858, f"{code:04x}").alarms.keys() == {"flow", "status"}
+    meter.reads(3, 2006, "0000 43e1")
+    assert health(meter.reads(3, 6858, "0001")).reason == ""
+
+
+def health(state):
+    state.heard_ms = 0
+    return meter_health(state, 0)
+
+
+def with_register(name, **keys):
+    """A meter that has this register at address 0."""
+    return Meter("krohne-mfc400", registers={name: {"address": 0, "function": 3, **keys}})
+
+
+@pytest.mark.parametrize("words", [1, 2, 4])
+@pytest.mark.parametrize("kind", ["uint", "int"])
+@pytest.mark.parametrize("top", ["ff", "7f"])
+@pytest.mark.parametrize(
+    ("name", "unit", "attribute", "verdict"),
+    [
+        ("mass_flow", "kg/h", "flow_kg_h", "warning"),
+        ("mass_total", "kg", "total_kg", "warning"),
+        ("density", "kg/m3", "density_kg_m3", "ok"),
+        ("temperature", "K", "temperature_c", "ok"),
+    ],
+)
+def test_the_usual_codes_for_not_available_are_unknown_and_no_alarm(words, kind, top, name, unit, attribute, verdict):
+    meter = with_register(name, type=f"{kind}{16 * words}", unit=unit, scale=0.1)
+    sound, code = f"{3000 if unit == 'K' else 8450:0{4 * words}x}", top.ljust(4 * words, "f")
+    for _ in range(2):
+        for _ in range(70):
+            state = meter.reads(3, 0, code)
+            assert math.isnan(getattr(state, attribute)) and not state.alarms and not state.warnings
+        assert (health(state).state, health(state).reason) == (verdict, f"{name.replace('_', ' ')} is not available")
+        assert getattr(meter.reads(3, 0, sound), attribute) == pytest.approx(26.85 if unit == "K" else 845)
+        assert not state.unavailable
+
+
+def test_a_code_voids_only_its_own_quantity(tmp_path):
+    (tmp_path / "oval.toml").write_text(VOLUMETRIC)
+    meter = Meter("oval.toml", tmp_path, density_kg_m3=850)
+    first_kg = meter.reads(3, 10, "0000 03e8 0000 1000 0096").total_kg
+    state = meter.reads(3, 10, "7fff ffff 0000 1064 0096")
+    assert math.isnan(state.flow_kg_h) and state.total_kg - first_kg == pytest.approx(85)
+    state = meter.reads(3, 10, "0000 03e8 ffff ffff 0096")
+    assert state.flow_kg_h == pytest.approx(85) and health(state).total_kg is None
+    assert meter.reads(3, 10, "0000 03e8 0000 10c8 0096").total_kg - first_kg == pytest.approx(170)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "words", "wanted"),
+    [
+        ("mass_flow", "int16", "0002 ffff ffff 0000 ffff", [2, -1, -1, 0, -1]),
+        ("mass_flow", "int16", "7ffe 7fff", [32766, math.nan]),
+        ("mass_flow", "uint16", "7ffc 7fff fffe ffff", [32764, 32767, 65534, math.nan]),
+        ("mass_total", "uint16", "7ffe 7fff 7fff 8000 fffe ffff", [32766, 32767, 32767, 32768, 65534, 65535]),
+    ],
+)
+def test_a_reading_may_pass_through_a_code_but_not_rest_at_the_end_of_its_range(name, kind, words, wanted):
+    meter = with_register(name, type=kind, unit="g/h" if name == "mass_flow" else "g")
+    attribute = "flow_kg_h" if name == "mass_flow" else "total_kg"
+    got = [1000 * getattr(meter.reads(3, 0, word), attribute) for word in words.split()]
+    assert got == pytest.approx(wanted, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "listed", "code", "reading"),
+    [
+        ("int16", [0x8000], "8000", "7fff"),
+        ("int16", [-1], "ffff", "0000"),
+        ("uint64", [2**64 - 1], "ffff ffff ffff ffff", "0000 0000 0000 0001"),
+        ("float32", [999.9, -9999], "4479 f99a", "4479 f999"),
+        ("uint16", [], None, "ffff"),
+    ],
+)
+def test_a_list_of_codes_replaces_the_usual_ones(kind, listed, code, reading):
+    meter = with_register("mass_flow", type=kind, unit="g/h", not_available=listed)
+    assert math.isfinite(meter.reads(3, 0, reading).flow_kg_h)
+    if code:
+        assert math.isnan(meter.reads(3, 0, code).flow_kg_h) and not meter.state.alarms
+
+
+@pytest.mark.parametrize("kind", ["uint64", "int64"])
+@pytest.mark.parametrize(
+    ("order", "words"),
+    [
+        ("ABCD", "0001 0203 0405 0607"),
+        ("CDAB", "0607 0405 0203 0001"),
+        ("BADC", "0100 0302 0504 0706"),
+        ("DCBA", "0706 0504 0302 0100"),
+    ],
+)
+def test_64_bit_counters(kind, order, words):
+    state = with_register("mass_total", type=kind, byte_order=order).reads(3, 0, words)
+    assert (state.total_kg, state.total_step_kg) == (0x01020304050607, 1)
+
+
+def test_a_64_bit_status_keeps_its_lowest_bit():
+    assert with_register("status", type="uint64", alarm_bits=1).reads(3, 0, "8000 0000 0000 0001").alarms
+
+
+@pytest.mark.parametrize(
+    ("keys", "one", "other", "blanks"),
+    [
+        ({"type": "uint32"}, "0012 d687", "0012 d688", ["0000 0000", "ffff ffff"]),
+        ({"type": "uint64"}, "f000 0000 0000 0001", "f000 0000 0000 0002", ["ff" * 8]),
+        ({"type": "text", "words": 6}, b"L804B716000\0".hex(), b"M804B716000\0".hex(), ["00" * 12, "20" * 12]),
+    ],
+)
+def test_a_serial_number_tells_meters_apart(keys, one, other, blanks):
+    meter = with_register("serial", **keys)
+    first, second, again = (meter.reads(3, 0, words).serial for words in (one, other, one))
+    assert first == again != second and 0 < first < 2**53 and first.is_integer()
+    assert all(math.isnan(meter.reads(3, 0, words).serial) for words in blanks)
+
+
+def test_the_serial_number_is_read_before_the_total_that_it_vouches_for():
+    profile = with_register("serial", type="uint32", address=50_000).profile
+    assert [step.read.address for step in plan_sweep([{7: profile}])] == [30004, 50_000, 40504, 30502]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "message"),
+    [
+        ("serial", {}, "needs an integer type"),
+        ("serial", {"type": "text"}, "needs `words`"),
+        ("serial", {"type": "text", "words": 4, "not_available": [0]}, "cannot hold"),
+        ("density", {"type": "text", "words": 4}, "only serial"),
+        ("density", {"notices": [3]}, "no status register"),
+        ("density", {"type": "uint16", "not_available": [6553.5]}, "before any scale"),
+        ("density", {"type": "uint16", "not_available": [65536]}, "cannot hold"),
+        ("density", {"not_available": [1e39]}, "cannot hold"),
+        ("density", {"follows": "serial"}, "no such register"),
+        ("status", {"not_available": [0xFFFF]}, "no measurement"),
+    ],
+)
+def test_a_register_that_makes_no_sense_is_refused(name, keys, message):
+    with pytest.raises(BadKey, match=message):
+        with_register(name, **keys)
+
+
+def test_a_totaliser_has_the_fingerprint_that_the_first_release_saved():
+    assert fingerprint(read_profile("krohne-mfc400").registers["mass_total"]) == "8cc2ea47"
 
 
 def test_a_register_can_be_moved_or_dropped():
