@@ -30,7 +30,7 @@ def burn_chart(minutes: Minutes, edges_s: Times, zone: tzinfo) -> Figure:
         {**line, "name": "Expected", "y": series["expected_kg_h"].round(1), "line": _line("second", 1.2)},
         {**line, "name": "Measured", "y": series["measured_kg_h"].round(1), "line": _line("accent", 1.6)},
     ]
-    shares = np.array([series[f"{name}_s"] for name in ACTIVITIES]) / np.diff(edges_s)
+    shares = np.nan_to_num([series[f"{name}_s"] for name in ACTIVITIES]) / np.diff(edges_s)
     if edges_s[1] - edges_s[0] == 60:  # a bar this thin cannot show shares
         shares = (np.arange(len(ACTIVITIES))[:, None] == shares.argmax(axis=0)) * shares.any(axis=0) * 1.0
     # One bar for each run of like steps: a bar a minute would show hairlines.

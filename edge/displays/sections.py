@@ -1,41 +1,73 @@
 """A vessel's period as the sections of a page. A report and the fleet view show the same ones."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import tzinfo
 
 import numpy as np
 
 from edge.displays import charts
-from edge.formats.wording import UNKNOWN, alert_title, duration, number
+from edge.formats.wording import UNKNOWN, alert_title, duration, number, range_text
 from edge.history.coverage import KINDS, CoveredTotals
 from edge.history.minutes import above_expected_pct
 from edge.history.period import Span, local_date, time_text
 from edge.history.vessel import History
 from edge.records.channels import ACTIVITIES
-from edge.records.totals import Totals
+from edge.records.totals import FuelRange, Totals
+from edge.records.types import Trip
 from edge.web.page import Badge, Block, Fact, Hyperlink, Notice, Section, Table
 
-FUEL_HEADER = ["Fuel, kg", "Measured", "Recovered", "Reported", "Estimated", "Coverage"]
+FUEL_HEADER = ["Fuel, kg", "Range", "Measured", "Recovered", "Reported", "Estimated", "Coverage"]
 CO2_HEADER = "CO₂, kg"
 PARTS_EXPLAINED = (
-    "Measured: read from the meters as it was burnt. Recovered: counted by the meters' totalisers during a gap, so "
-    "its amount is known and its timing is not. Estimated: from the model, while a meter was out. Coverage: the "
-    "share of the time that is measured or recovered. Fuel burnt in missing time is in no total."
+    "Range: the true burn lies inside it. Measured: read from the meters as it was burnt. Recovered: counted by the "
+    "meters' totalisers during a gap, so its amount is known and its timing is not. Reported: the engine's own "
+    "figure. Estimated: from the model, while a meter was out or wrong. Coverage: the share of the time that is "
+    "measured, recovered or reported. Fuel burnt in missing time is in the range, but in no total. Unseen: time in "
+    "which the engine may also have run."
 )
 
 # Gives the address of a span's own page, where there are such pages.
 LinkTo = Callable[[Span], str] | None
 
 
-def fuel_cells(account: CoveredTotals) -> list[str]:
-    """Every total goes with its parts and its coverage."""
+def fuel_cells(account: CoveredTotals, is_cut_short: bool = False) -> list[str]:
+    """Every total goes with its range, its parts and its coverage. Put them in a `fuel_table`."""
     row = account.row
-    return [*(number(row[f"{part}_kg"], 1) for part in ("fuel", *KINDS)), percent(row["coverage_pct"])]
+    fuel_range = range_text(FuelRange(row["fuel_low_kg"], None)) if is_cut_short else range_cell(account)
+    parts = [number(row[f"{kind}_kg"], 1) for kind in KINDS]
+    return [number(row["fuel_kg"], 1), fuel_range, *parts, percent(row["coverage_pct"])]
 
 
-def parts_text(totals: Totals) -> str:
-    return ", ".join(
+def fuel_table(header: Sequence[str], rows: Sequence[Sequence[object]], total: Sequence[object] | None = None) -> Table:
+    """Few vessels have reported fuel, and the page is narrow, so that column shows only where it holds any."""
+    at = header.index("Reported")
+    if any(row[at] not in (UNKNOWN, number(0, 1)) for row in (*rows, *filter(None, [total]))):
+        return Table(header, rows, total)
+    return Table(
+        [*header[:at], *header[at + 1 :]],
+        [[*row[:at], *row[at + 1 :]] for row in rows],
+        total and [*total[:at], *total[at + 1 :]],
+    )
+
+
+def range_cell(account: CoveredTotals, decimals: int = 1) -> str:
+    """Where some of the time has no interval, the range is of the rest, and says so."""
+    if not account.totals.sum("settled_s"):
+        return UNKNOWN
+    known = account.range_so_far
+    text = range_text(known, decimals)
+    if known.high_kg is None or account.row["fuel_high_kg"] is not None:
+        return text
+    may_grow = account.row["pending_s"] or account.seconds_in(start_s=account.basis.recorded[1])
+    return f"{text} {'so far' if may_grow else 'as recorded'}"
+
+
+def fuel_note(fuel_range: str, totals: Totals) -> str:
+    """What goes under a headline figure of fuel: its range and its parts."""
+    parts = ", ".join(
         f"{kg:z,.0f}\N{NO-BREAK SPACE}{kind}" for kind in KINDS if abs(kg := totals.sum(f"{kind}_kg")) >= 0.5
     )
+    return "; ".join(filter(None, ["" if fuel_range == UNKNOWN else f"range {fuel_range}", parts]))
 
 
 def percent(value: float | None) -> str:
@@ -52,13 +84,16 @@ def headline(history: History) -> Section:
     if history.unverified_minutes:
         span = duration(60 * history.unverified_minutes)
         notices.append(Notice(f"The records of {span} are dated by the gateway's own clock, unconfirmed.", "quiet"))
+    if doubt_s := row["doubt_s"]:
+        notices.append(Notice(f"The fuel of {duration(doubt_s)} of engine time is in doubt. The causes are below."))
     excess_pct = above_expected_pct(history.minutes)
     per_mile = row["fuel_kg_per_nm"]
     first_s, start_s = history.source.recorded()[0], history.period.start_s
     begins = f"; records begin {time_text(first_s, history.source.zone, start_s)}" if first_s > start_s else ""
+    known_by = "metered or reported" if totals.sum("reported_s") else "metered"
     facts = [
-        Fact("Fuel", number(row["fuel_kg"], 0), "kg", parts_text(totals)),
-        Fact("Coverage", number(row["coverage_pct"], 1), "%", f"of the time is metered{begins}"),
+        Fact("Fuel", number(row["fuel_kg"], 0), "kg", fuel_note(range_cell(history.whole, 0), totals)),
+        Fact("Coverage", number(row["coverage_pct"], 1), "%", f"of the time is {known_by}{begins}"),
         Fact("Volume", number(row["fuel_l"], 0), "L", "at 15 °C"),
         Fact("CO₂", number(row["co2_kg"], 0), "kg"),
         Fact(
@@ -91,30 +126,31 @@ def engines_section(history: History) -> Section:
     if not history.basis.table.engines:
         return Section("Engines", ["This vessel has no flowmeters in its config, so there is no fuel account."])
     rows = [
-        [name, *cells(whole.of_engine(name)), hours(whole.totals.engine(name).running_s)]
+        [name, *cells(whole.of_engine(name)), *(number(whole.row[f"{name}_{of}_h"], 2) for of in ("running", "unseen"))]
         for name in history.basis.table.engines
     ]
-    header = ["Engine", *FUEL_HEADER, "Missing", "Pending", "Litres", CO2_HEADER, "Running, h"]
-    blocks: list[Block] = [Table(header, rows, ["All", *cells(whole), ""]), PARTS_EXPLAINED]
-    for name, engine in whole.totals.engines.items():
-        if engine.disputed_s:
-            blocks.append(Notice(f"{name}: totalisers and flow disagree for {duration(engine.disputed_s)}."))
-        if engine.suspect_s:
-            blocks.append(Notice(f"{name}: a meter warned, as it does of air, for {duration(engine.suspect_s)}."))
+    header = ["Engine", *FUEL_HEADER, "Missing", "Pending", "Litres", CO2_HEADER, "Running, h", "Unseen, h"]
+    blocks: list[Block] = [fuel_table(header, rows, ["All", *cells(whole), "", ""]), PARTS_EXPLAINED]
+    for name in history.basis.table.engines:
+        for cause, seconds in sorted(whole.totals.engine(name).causes_s.items(), key=lambda pair: -pair[1]):
+            blocks.append(Notice(f"{name}, in doubt for {duration(seconds)}: {cause}"))
     return Section("Engines", blocks)
 
 
 def activity_section(history: History) -> Section:
-    activity_s, activity_kg = history.whole.totals.activity_s, history.whole.totals.activity_kg
-    has_fuel = history.whole.row["fuel_kg"] is not None
+    row, totals = history.whole.row, history.whole.totals
+    has_fuel, hides_assist = row["fuel_kg"] is not None, totals.assist_unknown_s > 0
     rows = [
-        [name.capitalize(), hours(activity_s[name]), number(activity_kg.get(name) if has_fuel else None, 1)]
+        [name.capitalize(), number(row[f"{name}_h"], 2), number(row[f"{name}_kg"] if has_fuel else None, 1)]
         for name in ACTIVITIES
-        if activity_s.get(name)
+        if totals.activity_s.get(name) or (name == "assist" and hides_assist)
     ]
-    if abs(unplaced_kg := activity_kg.get("unknown", 0.0)) >= 0.05:
+    if abs(unplaced_kg := row.get("unknown_kg") or 0) >= 0.05:
         rows.append(["Activity unknown", UNKNOWN, number(unplaced_kg, 1)])
-    return Section("Activities", [Table(["Activity", "Hours", "Fuel, kg"], rows)], half=True)
+    blocks: list[Block] = [Table(["Activity", "Hours", "Fuel, kg"], rows)]
+    if hides_assist:
+        blocks.append(f"For {duration(totals.assist_unknown_s)} of the transit, no sensor could have shown an assist.")
+    return Section("Activities", blocks, half=True)
 
 
 def alerts_section(history: History, limit: int) -> Section:
@@ -144,9 +180,12 @@ def days_sections(history: History, link_to: LinkTo = None) -> Iterator[Section]
         return
     dates = [str(local_date(day.spans[0][0], history.source.zone)) for day in days]
     kg_by_kind = {kind: np.array([day.row[f"{kind}_kg"] for day in days], float) for kind in KINDS}
+    if not history.whole.totals.sum("reported_s"):
+        del kg_by_kind["reported"]
     rows = [[_linked(date, day.spans[0], link_to), *cells(day)] for date, day in zip(dates, days, strict=True)]
     header = ["Day", *FUEL_HEADER, CO2_HEADER, "Miles", "Working, h"]
-    yield Section("Days", [charts.days_chart(dates, kg_by_kind), Table(header, rows, ["All", *cells(history.whole)])])
+    table = fuel_table(header, rows, ["All", *cells(history.whole)])
+    yield Section("Days", [charts.days_chart(dates, kg_by_kind), table])
 
 
 def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Section:
@@ -155,8 +194,8 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
     rows: list[Sequence[object]] = [
         [
             _linked(time_text(trip.start_s, zone), account.spans[0], link_to),
-            Badge("open") if trip.end_s is None else time_text(trip.end_s, zone, trip.start_s),
-            *fuel_cells(account),
+            _trip_end(trip, zone),
+            *fuel_cells(account, is_cut_short=trip.ended_in_gap),
             number(account.row["co2_kg"], 0),
             number(account.row["distance_nm"] if trip.end_s is None else trip.distance_nm, 1),
             number(account.row["fuel_kg_per_nm"], 1),
@@ -168,6 +207,8 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
     notes = [] if span == history.period else [f"The latest {limit}; trips.csv has them all."]
     if any(account.seconds_in() > account.seconds_in(*history.period) for _, account in trips):
         notes.append("A trip that runs past an end of the period is shown whole.")
+    if any(trip.ended_in_gap for trip, _ in trips):
+        notes.append("A trip that ended in a gap is counted up to when she was last seen under way.")
     advised = [(t.transit_kg, t.economical_kg, t.economical_extra_s or 0) for t, _ in trips if t.transit_kg]
     sailed_kg, economical_kg, extra_s = np.nansum(np.array([(0, 0, 0), *advised], float), axis=0)
     if economical_kg and sailed_kg - economical_kg >= 0.5:
@@ -177,7 +218,14 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
             f"{'longer' if extra_s >= 0 else 'less'}."
         )
     header = ["Start", "End", *FUEL_HEADER, CO2_HEADER, "Miles", "kg/nm in transit"]
-    return Section("Trips", [Table(header, rows), *filter(None, [" ".join(notes)])])
+    return Section("Trips", [fuel_table(header, rows), *filter(None, [" ".join(notes)])])
+
+
+def _trip_end(trip: Trip, zone: tzinfo) -> str | Badge:
+    if trip.end_s is None:
+        return Badge("open")
+    end = time_text(trip.end_s, zone, trip.start_s)
+    return Badge(f"in a gap, after {end}", "warn") if trip.ended_in_gap else end
 
 
 def _linked(text: str, span: Span, link_to: LinkTo) -> str | Hyperlink:

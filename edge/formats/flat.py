@@ -21,6 +21,10 @@ def flat_values(block: Seconds) -> bytes:
 
 
 def flat_fuel(fuel: Fuel) -> bytes:
+    """An unknown amount is left out, and so is a high end that has no bound."""
     message = {"time": iso_time(fuel.start_s), "duration_s": fuel.end_s - fuel.start_s}
     fields = ("engine", "kind") if fuel.kind == "missing" else ("engine", "kind", "fuel_kg", "fuel_l", "co2_kg")
-    return json.encode(message | {name: getattr(fuel, name) for name in fields})
+    message |= {name: getattr(fuel, name) for name in (*fields, "fuel_low_kg", "fuel_high_kg")}
+    if fuel.cause:  # otherwise the meters said just `fuel_kg`, or there are none
+        message |= {"metered_kg": fuel.metered_kg, "cause": fuel.cause}
+    return json.encode({name: value for name, value in message.items() if value is not None})

@@ -25,11 +25,16 @@ def spreadsheet_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
+_CELL_TEXT: dict[type, Callable[[Any], object]] = {str: spreadsheet_text, bool: lambda is_so: "yes" if is_so else "no"}
+
+
 def write_csv(file: TextIO, header: Iterable[str], rows: Iterable[Row]) -> None:
     writer, names = csv.writer(file, lineterminator="\n"), list(header)
     writer.writerow(map(spreadsheet_text, names))
     for row in rows:
-        writer.writerow([spreadsheet_text(cell) if type(cell) is str else cell for cell in map(row.get, names)])
+        writer.writerow(
+            [_CELL_TEXT[type(cell)](cell) if type(cell) in _CELL_TEXT else cell for cell in map(row.get, names)]
+        )
 
 
 class TotalsTable:
@@ -66,7 +71,7 @@ class TotalsTable:
             row
             | {name: own[name] for name in _ADVICE if name in own}
             | {"fuel_low_kg": low_kg, "fuel_high_kg": high_kg, "reported_kg": reported_kg}
-            | {"doubt_s": round(totals.sum("doubt_s")), "causes": " ".join(totals.causes())}
+            | {"doubt_s": round(totals.sum("doubt_s")), "causes": " | ".join(totals.causes())}
             | {f"{name}_unseen_h": _in_hours(totals.unseen_s(name, watched_s)) for name in self.engines}
             | {"assist_unknown_h": _in_hours(totals.assist_unknown_s)}
             | own
@@ -80,11 +85,9 @@ class TotalsTable:
 
     def trip_row(self, trip: Trip, totals: Totals, span_s: tuple[int, int]) -> Row:
         times = {"start": iso_time(trip.start_s), "end": trip.end_s and iso_time(trip.end_s)}
-        return times | self.figures(totals, [span_s], _own_figures(trip)) | {"ended_in_gap": yes_no(trip.ended_in_gap)}
-
-
-def yes_no(is_so: bool) -> str:
-    return "yes" if is_so else "no"
+        row = times | self.figures(totals, [span_s], _own_figures(trip)) | {"ended_in_gap": trip.ended_in_gap}
+        # She sailed on unseen after such a trip's `end`, and burnt more.
+        return row | {"fuel_high_kg": None} if trip.ended_in_gap else row
 
 
 def trip_spans(trips: list[Trip], now_s: int) -> list[tuple[int, int]]:
@@ -188,8 +191,7 @@ def _own_figures(trip: Trip) -> Row:
 def _figures(totals: Totals, engines: list[str], watched_s: int, displacement_t: float | None) -> Row:
     row: Row = dict.fromkeys(_AMOUNTS)
     row["missing_s"] = row["pending_s"] = 0
-    # With nothing but missing time, the fuel is unknown and not zero.
-    known = {name: _amounts_of(each) for name, each in totals.engines.items() if each.settled_s > each.missing_s}
+    known = {name: _amounts_of(each) for name, each in totals.engines.items() if each.has_figure}
     for name, amounts in zip(_AMOUNTS, zip(*known.values(), strict=True), strict=False):
         row[name] = round(sum(amounts), 3)
     for name in engines:

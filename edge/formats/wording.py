@@ -4,6 +4,7 @@ import math
 from numbers import Integral
 from typing import Literal
 
+from edge.records.totals import FuelRange
 from edge.records.types import Alert
 
 UNKNOWN = "\N{EN DASH}"
@@ -11,6 +12,8 @@ Tone = Literal["good", "warn", "bad", "quiet"]
 
 _ALERTS = {
     "excess_burn": "Burn above expected",
+    "low_burn": "Burn far below expected",
+    "fuel_in_doubt": "Fuel figure in doubt",
     "flow_while_stopped": "Fuel flow while stopped",
     "long_idle": "Long idling",
     "sensor_silent": "Sensor silent",
@@ -26,6 +29,17 @@ def number(value: float | None, decimals: int | None = None) -> str:
         is_whole = isinstance(value, Integral) or value == 0
         decimals = 0 if is_whole else min(6, max(0, 2 - math.floor(math.log10(abs(value)))))
     return f"{value:z,.{decimals}f}"
+
+
+def range_text(fuel: FuelRange, decimals: int = 1) -> str:
+    """In kg, rounded outwards."""
+    if fuel.low_kg is None:
+        return "not assessed"
+    scale = 10**decimals
+    low = number(math.floor(round(fuel.low_kg * scale, 6)) / scale, decimals)
+    if fuel.high_kg is None:
+        return f"{low} or more"
+    return f"{low} to {number(math.ceil(round(fuel.high_kg * scale, 6)) / scale, decimals)}"
 
 
 def duration(seconds: float | None) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from edge.formats.totals_csv import TotalsTable
 from edge.history.period import Span
 from edge.records.times import END_OF_TIME_S
-from edge.records.totals import Totals
+from edge.records.totals import FuelRange, Totals
 
 KINDS = ("measured", "recovered", "reported", "estimated")
 
@@ -39,12 +39,17 @@ class CoveredTotals:
 
     def of_engine(self, name: str) -> "CoveredTotals":
         basis = replace(self.basis, table=TotalsTable(None, [name], self.basis.recorded))
-        return CoveredTotals(basis, self.spans, Totals({name: self.totals.engine(name)}))
+        return CoveredTotals(basis, self.spans, Totals({name: self.totals.engine(name)}, rows_s=self.totals.rows_s))
 
     @cached_property
     def row(self) -> dict[str, Any]:
         """The columns of days.csv and trips.csv, and the coverage."""
         return self.basis.table.figures(self.totals, self.spans) | {"coverage_pct": self.coverage_pct}
+
+    @property
+    def range_so_far(self) -> FuelRange:
+        """Of the time that has intervals. The range in `row` is of all the time."""
+        return self.totals.fuel_range(self.basis.table.engines)
 
     def seconds_in(self, start_s: int = 0, end_s: int = END_OF_TIME_S) -> int:
         return sum(max(0, min(end, end_s) - max(start, start_s)) for start, end in self.spans)

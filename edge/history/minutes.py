@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.records.channels import ACTIVITIES
+from edge.records.totals import ASSIST_TOLERANCE
 from edge.records.types import Floats, Minute, Times
 
 MEANS = ("lat_deg", "lon_deg", "sog_kn", "fuel_kg_h", "propulsion_fuel_kg_h", "expected_fuel_kg_h")
-DTYPE = np.dtype([("time_s", "<u4"), *((name, "<f4") for name in MEANS), *((name, "u1") for name in ACTIVITIES)])
+_SECONDS = (*ACTIVITIES, "assist_unknown")
+DTYPE = np.dtype([("time_s", "<u4"), *((name, "<f4") for name in MEANS), *((name, "u1") for name in _SECONDS)])
 Minutes = NDArray[Any]
 
 # Below this, fuel per mile says more about the speed than about the fuel.
@@ -24,6 +26,7 @@ def pack(minutes: Iterable[Minute]) -> Minutes:
             minute.time_s,
             *[minute.means.get(name, np.nan) for name in MEANS],
             *[min(max(minute.activity_s.get(name, 0), 0), 60) for name in ACTIVITIES],
+            min(max(minute.assist_unknown_s, 0), 60),
         )
         for minute in minutes
     ]
@@ -54,10 +57,12 @@ def series(minutes: Minutes, edges_s: Times) -> dict[str, Floats]:
     # Where a step has both, both are means of the same minutes: else a failed meter would look like a saving.
     is_pair = ~np.isnan(burn + expected)
     has_pairs = sums(is_pair) > 0
+    activity_s = {f"{name}_s": sums(minutes[name]) for name in ACTIVITIES}
+    activity_s["assist_s"][sums(minutes["assist_unknown"]) > ASSIST_TOLERANCE * activity_s["assist_s"]] = np.nan
     return {
         "measured_kg_h": np.where(has_pairs, means(burn, is_pair), means(burn, ~np.isnan(burn))),
         "expected_kg_h": np.where(has_pairs, means(expected, is_pair), means(expected, ~np.isnan(expected))),
-        **{f"{name}_s": sums(minutes[name]) for name in ACTIVITIES},
+        **activity_s,
     }
 
 

@@ -14,6 +14,7 @@ from edge.formats.folder import read_summaries, unread_records_of
 from edge.formats.totals_csv import Survey, trip_spans
 from edge.history import minutes
 from edge.history.period import Span
+from edge.history.totalisers import Totaliser, first_and_last, totalisers_of
 from edge.records.status import OutboxStatus
 from edge.records.times import END_OF_TIME_S
 from edge.records.totals import Totals, share_out, span_of
@@ -29,6 +30,7 @@ class Day(Struct):
     trip_parts: dict[Span, Raw] = {}
     unverified_minutes: int = 0
     minutes: bytes = b""  # an array of minutes.DTYPE
+    totalisers: list[tuple[Totaliser, Totaliser]] = []  # each meter's first and last
 
 
 class Source(ABC):
@@ -56,6 +58,9 @@ class Source(ABC):
         """The end of the span in which no more than `limit` trips start."""
         starts_s = [trip.start_s for trip, _ in self.trips(span)]
         return (starts_s[-limit], span[1]) if len(starts_s) > limit else span
+
+    def intervals(self, start_s: int, end_s: int) -> Iterator[Fuel]:
+        return (record for record in self.records(start_s, end_s, [Fuel]) if isinstance(record, Fuel))
 
     def vessel_records(self, start_s: int, end_s: int) -> list[Vessel]:
         return [record for record in self.records(start_s, end_s, [Vessel]) if isinstance(record, Vessel)]
@@ -98,6 +103,7 @@ class Source(ABC):
         if not records:
             return Day(span, Totals())
         own_minutes = [record for record in records if isinstance(record, Minute)]
+        ended = (record for record in records if isinstance(record, Fuel) and record.end_s <= span[1])
         parts = [(max(start_s, span[0]), min(end_s, span[1])) for _, (start_s, end_s) in self.trips(span)]
         return Day(
             span,
@@ -105,6 +111,7 @@ class Source(ABC):
             {part: Raw(msgpack.encode(totals)) for part, totals in zip(parts, share_out(records, parts), strict=True)},
             sum(minute.clock_unverified for minute in own_minutes),
             minutes.pack(own_minutes).tobytes(),
+            first_and_last(totalisers_of(ended)),
         )
 
 

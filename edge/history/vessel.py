@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from msgspec import msgpack
@@ -13,6 +14,7 @@ from edge.history import minutes
 from edge.history.coverage import Basis, CoveredTotals, added
 from edge.history.period import Period, Span, time_text
 from edge.history.sources import Day, Source
+from edge.history.totalisers import Totaliser, first_and_last, totalisers_of
 from edge.records.times import END_OF_TIME_S, local_day_s
 from edge.records.totals import Totals, local_days
 from edge.records.types import Alert, Times, Trip, Vessel
@@ -68,6 +70,15 @@ class History:
     @cached_property
     def alerts(self) -> list[Alert]:
         return [record for record in self.source.records(*self.period, [Alert]) if isinstance(record, Alert)]
+
+    def totalisers(self) -> list[tuple[Totaliser, Totaliser]]:
+        """Each meter's opening and closing counter. A period opens with what the one before it closed with."""
+        start_s = self.period.start_s
+        # A gap that the period starts in may have begun long before, and the last reading came before the gap.
+        reaching_s = min((fuel.start_s for fuel in self.source.intervals(start_s - 1, start_s)), default=start_s)
+        before = (fuel for fuel in self.source.intervals(reaching_s - 1, start_s) if fuel.end_s <= start_s)
+        openings = (last for _, last in first_and_last(totalisers_of(before)))
+        return first_and_last(chain(openings, *(ends for day in self._days for ends in day.totalisers)))
 
     def edges_s(self) -> Times:
         """Steps from the first minute to the last, as fine as a chart can show."""

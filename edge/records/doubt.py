@@ -3,15 +3,12 @@
 from edge.records.types import Fuel
 
 _NOTES_OF_DOUBT = frozenset({"disputed", "suspect", "clock"})
-# A record of format 1 has no cause, so these stand in: the first whose note or kind it has.
-_CAUSES_OF_FORMAT_1 = {
+# A record of format 1 has no cause. It is shown with the first of these whose note or kind it has.
+CAUSES_OF_FORMAT_1 = {
     "disputed": "The totalisers and the flow disagree.",
     "suspect": "A meter gave a warning, as it does for air.",
-    "stalled": "A totaliser stopped counting.",
-    "alarm": "A meter was in alarm.",
-    "reset": "A totaliser was reset or replaced.",
     "recovered": "The meters were not read, and their totalisers counted on.",
-    "estimated": "The meters gave no figure, so the model's is used.",
+    "estimated": "The meters gave no figure, so the model gave it.",
     "missing": "Neither the meters nor the model gave a figure.",
 }
 
@@ -25,6 +22,5 @@ def is_in_doubt(fuel: Fuel) -> bool:
 
 def cause_of(fuel: Fuel) -> str:
     """Empty only for an interval that is measured or reported, and not in doubt."""
-    if fuel.cause or not (fuel.kind == "recovered" or is_in_doubt(fuel)):
-        return fuel.cause
-    return next((cause for word, cause in _CAUSES_OF_FORMAT_1.items() if word in (*fuel.notes, fuel.kind)), "")
+    words = (*fuel.notes, fuel.kind)
+    return fuel.cause or next((cause for word, cause in CAUSES_OF_FORMAT_1.items() if word in words), "")

@@ -15,7 +15,7 @@ from edge.records.times import local_day_s
 from edge.records.types import Fuel, Minute, Summary
 
 # Assist hours are known while the time that may hide more is at most this share of them.
-_ASSIST_TOLERANCE = 0.05
+ASSIST_TOLERANCE = 0.05
 
 
 class FuelRange(NamedTuple):
@@ -68,6 +68,11 @@ class EngineTotals(Struct):
     @property
     def settled_s(self) -> float:
         return self.measured_s + self.recovered_s + self.reported_s + self.estimated_s + self.missing_s
+
+    @property
+    def has_figure(self) -> bool:
+        """With nothing but missing time, the fuel is unknown and not zero."""
+        return self.settled_s > self.missing_s
 
     def add_range(self, fuel: Fuel, seconds: int) -> None:
         """`seconds` of the interval lie in the period."""
@@ -193,7 +198,7 @@ class Totals(Struct):
 
 
 def is_assist_known(activity_s: Mapping[str, float], assist_unknown_s: float) -> bool:
-    return assist_unknown_s <= _ASSIST_TOLERANCE * activity_s.get("assist", 0)
+    return assist_unknown_s <= ASSIST_TOLERANCE * activity_s.get("assist", 0)
 
 
 def _add(sums: dict[str, float], amounts: Mapping[str, float], share: float = 1.0) -> None:

@@ -1,16 +1,16 @@
 """The shore database, on SQLite or PostgreSQL. One Store serves any number of threads."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, exists, func, inspect, select
 
 from edge.records.times import END_OF_TIME_S
 from edge.records.types import Record, Seconds, Summary, Vessel
 from edge.shore import schema
-from edge.shore.database import open_database, transaction
+from edge.shore.database import database_faults, open_database, transaction
 from edge.shore.newer import count_unread
 from edge.shore.presence import Contact, Outage
 from edge.shore.record_rows import record_of
@@ -25,6 +25,8 @@ class Store:
 
     def __init__(self, path_or_url: str | Path, create: bool = True) -> None:
         self.engine, self.id = open_database(path_or_url, create)
+        with database_faults(), self.engine.connect() as connection:
+            self._columns = {kind: _stored_columns(connection, kind) for kind in schema.RECORD_TABLES}
 
     def close(self) -> None:
         self.engine.dispose()
@@ -66,7 +68,7 @@ class Store:
         period = start_s or 0, END_OF_TIME_S if end_s is None else end_s
         with transaction(self.engine, to_write=False) as connection:
             readers: list[Iterator[Record]] = [
-                _read_summaries(connection, kind, vessel, *period)
+                _read_summaries(connection, kind, self._columns[kind], vessel, *period)
                 for kind in schema.RECORD_TABLES
                 if types is None or kind in types
             ]
@@ -106,20 +108,27 @@ class Store:
             return True
 
 
+def _stored_columns(connection: Connection, kind: type[Summary]) -> list[str]:
+    """A database that `edge shore` has not migrated yet lacks the later ones."""
+    table = schema.RECORD_TABLES[kind]
+    return [column["name"] for column in inspect(connection).get_columns(table.name) if column["name"] in table.c]
+
+
 def _read_summaries(
-    connection: Connection, kind: type[Summary], vessel: str, start_s: int, end_s: int
+    connection: Connection, kind: type[Summary], columns: Sequence[str], vessel: str, start_s: int, end_s: int
 ) -> Iterator[Summary]:
     table, streaming = schema.RECORD_TABLES[kind], {"yield_per": 1_000}
     if "end_s" in table.c:
         period = {"vessel": vessel, "start_s": start_s, "end_s": end_s}
-        result = connection.execute(overlapping(table), period, execution_options=streaming)
+        result = connection.execute(overlapping(table, *columns), period, execution_options=streaming)
     else:
         c = table.c
         if kind is Vessel:
             start_s = connection.scalar(select(func.max(c.time_s)).where(c.vessel == vessel, c.time_s <= start_s)) or 0
         else:
             start_s -= 59  # a minute that began earlier reaches in
-        query = select(table).where(c.vessel == vessel, c.time_s >= start_s, c.time_s < end_s).order_by(c.time_s)
+        query = select(*(c[name] for name in columns)).order_by(c.time_s)
+        query = query.where(c.vessel == vessel, c.time_s >= start_s, c.time_s < end_s)
         result = connection.execute(query, execution_options=streaming)
     names = list(map(str, result.keys()))
     for row in result:

@@ -1,6 +1,8 @@
 """The SQL views that docs/shore.md promises to Grafana and the like."""
 
 from edge.records.channels import ACTIVITIES
+from edge.records.doubt import CAUSES_OF_FORMAT_1
+from edge.records.totals import ASSIST_TOLERANCE
 from edge.shore.schema import IS_UNREAD
 
 # What the two databases spell differently.
@@ -12,6 +14,7 @@ _DIALECTS = {
         "member": "json_extract({}, '$.{}')",
         "each": "json_each({})",
         "number": "{}",
+        "holds": "instr({}, '{}') > 0",
     },
     "postgresql": {
         "time": "to_timestamp({})",
@@ -20,14 +23,23 @@ _DIALECTS = {
         "member": "{} ->> '{}'",
         "each": "json_each_text({})",
         "number": "CAST({} AS double precision)",
+        "holds": "strpos(CAST({} AS text), '{}') > 0",
     },
 }
 
 
 def view_statements(dialect: str) -> list[str]:
     """They make each view, or replace an older version of it. A new column must come last."""
-    time, now, item, member, each, number = (spelling.format for spelling in _DIALECTS[dialect].values())
-    activities = ", ".join(f"coalesce({number(member('activity_s', name))}, 0) AS {name}_s" for name in ACTIVITIES)
+    time, now, item, member, each, number, holds = (spelling.format for spelling in _DIALECTS[dialect].values())
+    seconds = {name: f"coalesce({number(member('activity_s', name))}, 0)" for name in ACTIVITIES}
+    # A column that a migration added is null in the rows that release 0.1.0 wrote.
+    unknown_s, assist_s = "coalesce(assist_unknown_s, 0)", seconds["assist"]
+    seconds["assist"] = f"CASE WHEN {unknown_s} <= {ASSIST_TOLERANCE} * {assist_s} THEN {assist_s} END"
+    activities = ", ".join(f"{query} AS {name}_s" for name, query in seconds.items())
+    activities += f", {unknown_s} AS assist_unknown_s"
+    old_causes = " ".join(
+        f"WHEN kind = '{word}' OR {holds('notes', word)} THEN '{cause}'" for word, cause in CAUSES_OF_FORMAT_1.items()
+    )
     span = f"vessel, {time('start_s')} AS time, start_s, end_s"
     views = {
         "v_readings": f"""vessel, {time("time_s")} AS time, time_s, channel,
@@ -38,8 +50,9 @@ def view_statements(dialect: str) -> list[str]:
         "v_minute_means": f"""vessel, {time("time_s")} AS time, time_s, mean.key AS channel,
             {number("mean.value")} AS value FROM minutes, {each("means")} AS mean""",
         "v_minutes": f"vessel, {time('time_s')} AS time, time_s, distance_nm, transit_nm, {activities} FROM minutes",
-        "v_fuel": f"{span}, engine, kind, activity, fuel_kg, fuel_l, co2_kg, replay FROM fuel",
-        "v_trips": f"{span}, distance_nm, {activities} FROM trips",
+        "v_fuel": f"""{span}, engine, kind, activity, fuel_kg, fuel_l, co2_kg, replay, fuel_low_kg, fuel_high_kg,
+            metered_kg, CASE WHEN cause <> '' THEN cause {old_causes} ELSE '' END AS cause FROM fuel""",
+        "v_trips": f"{span}, distance_nm, {activities}, coalesce(ended_in_gap, false) AS ended_in_gap FROM trips",
         "v_alerts": f"{span}, kind, subject, message FROM alerts",
         "v_vessels": f"""vessel, {time("last_contact_s")} AS last_contact, backlog,
             CASE WHEN overdue_s < {now()} THEN 'out of contact' ELSE state END AS presence,

@@ -11,7 +11,7 @@ from edge.formats.flat import flat_fuel, flat_values
 from edge.outbox.outbox import Outbox
 from edge.records.status import Status
 from edge.records.types import Fuel, Record, Seconds
-from edge.uplink.sender import Sender
+from edge.uplink.sender import FUEL_DELAY_S, Sender
 
 _FLAT_MAX_AGE_S = 180
 
@@ -69,5 +69,5 @@ class LiveMessages:
             self._values_at = now
             self._sender.publish("flat/values", flat_values(latest), qos=0)
         while self._fuel:
-            if (fuel := self._fuel.popleft()).end_s >= oldest_s:
+            if (fuel := self._fuel.popleft()).end_s >= oldest_s - FUEL_DELAY_S:
                 self._sender.publish("flat/fuel", flat_fuel(fuel), qos=0)

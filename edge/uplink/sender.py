@@ -33,6 +33,7 @@ from edge.wire.ranges import Range, Ranges, union, without
 MESSAGE_BYTES = 8_000
 WINDOW_MESSAGES = 4
 _CURRENT_S = 120
+FUEL_DELAY_S = 240  # an interval is settled up to this long after its end, and is current when it is
 _ENVELOPE_BYTES = 60  # of a compact message, at most
 
 
@@ -80,7 +81,8 @@ class Sender:
         period_s = 60 * self._link.contact_every_min if self._link.metered else self._link.batch_period_s
         self.receipts = ReceiptTimer(max(60.0 if self._link.wire_encoding == "json" else 600.0, period_s), shore_heard)
         for stream, sender in self._senders.items():
-            sender.current_from = self._outbox.first_recent(stream, period_s + _CURRENT_S) if stream != "events" else 0
+            age_s = period_s + _CURRENT_S + (FUEL_DELAY_S if stream == "fuel" else 0)
+            sender.current_from = self._outbox.first_recent(stream, age_s) if stream != "events" else 0
         self._connection, self._now, self._room = connection, now, 0
         self._in_flight: dict[int, _Flight] = {}
         self._flushed_at = -math.inf

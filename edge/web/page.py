@@ -22,7 +22,8 @@ from edge.formats.wording import UNKNOWN, Tone
 from edge.formats.wording import number as number
 from edge.web.assets import STATIC, plotly_js
 
-FIGURE = re.compile(r"[-+<>]? ?[\d,.]+ ?[^\d\s]{0,5}")  # such as "1,234.5" or "12 kg/h"
+# Such as "1,234.5", "12 kg/h", or a range.
+FIGURE = re.compile(r"[-+<>]? ?[\d,.]+( ?[^\d\s]{0,5}| to [\d,.]+[a-z ]*| or more)|not assessed")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from edge.config.load import Config
 from edge.displays.bridge.health import health_light
 from edge.displays.bridge.recent import TREND_S, Recent
+from edge.history.coverage import KINDS
 from edge.history.minutes import MIN_PER_MILE_KN
 from edge.records.channels import ACTIVITIES
 from edge.records.status import Status
@@ -114,8 +115,7 @@ def _sum(parts: list[float | None]) -> float | None:
 def _by_kind(litres: dict[str, dict[str, float]], missing_s: int) -> dict[str, float] | None:
     if not any(litres.values()):
         return None
-    kinds = ("measured", "recovered", "estimated")
-    parts = {kind: sum(engine.get(kind, 0.0) for engine in litres.values()) for kind in kinds}
+    parts = {kind: sum(engine.get(kind, 0.0) for engine in litres.values()) for kind in KINDS}
     return {"total": sum(parts.values()), **parts, "missing_s": missing_s}
 
 

@@ -20,7 +20,7 @@ from edge.history.period import Period, parse_period
 from edge.history.sources import Source
 from edge.history.vessel import History
 from edge.records.times import iso_time, local_day_s
-from edge.records.types import Alert, Fuel, Seconds
+from edge.records.types import Alert, Seconds
 from edge.shore.store import Store
 
 Row = dict[str, Any]
@@ -29,6 +29,10 @@ DOWNLOADS = ("days", "trips", "burn", "alerts", "fuel", "samples")
 MAX_SPAN_S = {"fuel": 25 * 3600, "samples": 4 * 3600}
 MAX_TRIPS = 1000  # in one JSON answer
 MAX_TRACK_POINTS = 5000
+_ENGINE_FIGURES = (
+    *("fuel_kg", "fuel_low_kg", "fuel_high_kg", *(f"{kind}_kg" for kind in KINDS), "fuel_l", "co2_kg"),
+    *("coverage_pct", "missing_s", "pending_s", "doubt_s", "causes"),
+)
 
 
 def latest_s(source: Source, now_s: int) -> int:
@@ -74,13 +78,15 @@ def envelope(history: History) -> Row:
 
 
 def summary(history: History) -> Row:
-    shown = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "fuel_l", "co2_kg")
-    shown_too = ("coverage_pct", "missing_s", "pending_s")
-    engines = {name: history.whole.of_engine(name).row for name in history.basis.table.engines}
+    def figures(engine: str) -> Row:
+        row = history.whole.of_engine(engine).row
+        hours = {key: row[f"{engine}_{key}"] for key in ("running_h", "unseen_h")}
+        return {key: row[key] for key in _ENGINE_FIGURES} | hours
+
     excess_pct = minutes.above_expected_pct(history.minutes)
     return {
         "totals": history.whole.row,
-        "engines": {name: {key: row[key] for key in (*shown, *shown_too)} for name, row in engines.items()},
+        "engines": {name: figures(name) for name in history.basis.table.engines},
         "above_expected_pct": excess_pct and round(excess_pct, 2),
     }
 
@@ -130,9 +136,7 @@ def alerts(history: History) -> list[Row]:
 
 def fuel(history: History) -> list[Row]:
     _check_span(history, "fuel")
-    return [
-        interval_row(record) for record in history.source.records(*history.period, [Fuel]) if isinstance(record, Fuel)
-    ]
+    return list(map(interval_row, history.source.intervals(*history.period)))
 
 
 TABLES: dict[str, Callable[[History], list[Row]]] = {
@@ -176,6 +180,10 @@ def fleet_metrics(glances: list[Glance], counters: Mapping[str, int]) -> Metrics
         out.add("vessel_open_alerts", len(glance.open_alerts), vessel=vessel)
         for kind in KINDS:
             out.add("vessel_fuel_today_kg", today[f"{kind}_kg"], vessel=vessel, kind=kind)
+        if glance.today.totals.sum("settled_s"):
+            out.add("vessel_fuel_today_low_kg", glance.today.range_so_far.low_kg, vessel=vessel)
+            out.add("vessel_fuel_today_high_kg", glance.today.range_so_far.high_kg, vessel=vessel)
+            out.add("vessel_fuel_today_doubt_seconds", today["doubt_s"], vessel=vessel)
         out.add("vessel_co2_today_kg", today["co2_kg"], vessel=vessel)
         out.add("vessel_coverage_today_percent", today["coverage_pct"], vessel=vessel)
     return out

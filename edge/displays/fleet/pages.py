@@ -6,11 +6,12 @@ from urllib.parse import quote, urlencode
 from edge.displays import sections
 from edge.displays.fleet.api import DOWNLOADS, MAX_SPAN_S, latest_s
 from edge.displays.fleet.glance import Glance
-from edge.formats.wording import UNKNOWN, Tone, alert_title, duration, megabytes, number
+from edge.formats.wording import UNKNOWN, Tone, alert_title, duration, megabytes, number, range_text
 from edge.history.coverage import added
 from edge.history.period import Span, local_date, parse_period, period_text, time_text
 from edge.history.vessel import History
 from edge.records.times import iso_time
+from edge.records.totals import FuelRange
 from edge.shore.presence import Contact, Outage
 from edge.web.page import Badge, Block, Fact, Hyperlink, Notice, Section, Table, has_charts, render
 
@@ -55,11 +56,16 @@ def fleet_page(glances: list[Glance], now_s: int) -> str:
     header = ["Vessel", "State", "Fuel today, kg", *sections.FUEL_HEADER[1:], sections.CO2_HEADER, "Alerts"]
     header += ["Doing", "Last contact", "Backlog", "Data this month"]
     note = (
-        "Today is each vessel's local day, and is provisional; coverage is the share of it so far that is metered. "
+        "Today is each vessel's local day, and is provisional; coverage is the share of it so far that is metered or "
+        "reported. The last few minutes are always still being settled aboard. "
         "A backlog is in records, as last reported. A vessel out of contact has lost either her link or her power; "
         "her page says which once she is back."
     )
-    parts = [_fleet_facts(glances), Section("Vessels", [Table(header, rows), note]), _problems(glances, now_s)]
+    parts = [
+        _fleet_facts(glances),
+        Section("Vessels", [sections.fuel_table(header, rows), note]),
+        _problems(glances, now_s),
+    ]
     return _page("Fleet", f"As of {iso_time(now_s)[:-1].replace('T', ' ')} UTC", parts, "./", REFRESH_S)
 
 
@@ -118,14 +124,24 @@ def _query(span: Span) -> str:
 def _fleet_facts(glances: list[Glance]) -> Section:
     known = [glance.today for glance in glances if glance.today.row["fuel_kg"] is not None]
     today = added(account.totals for account in known)
+    note = sections.fuel_note(_fleet_range(glances), today)
     in_contact = sum(glance.state in ("online", "meter failed", "asleep") for glance in glances)
     facts = [
         Fact("In contact", in_contact, f"of {len(glances)}"),
-        Fact("Fuel today", number(today.sum("total_kg") if known else None, 0), "kg", sections.parts_text(today)),
+        Fact("Fuel today", number(today.sum("total_kg") if known else None, 0), "kg", note),
         Fact("CO₂ today", number(today.sum("co2_kg") if known else None, 0), "kg", f"from {len(known)} of the vessels"),
         Fact("Open alerts", sum(len(glance.open_alerts) for glance in glances)),
     ]
     return Section("", facts)
+
+
+def _fleet_range(glances: list[Glance]) -> str:
+    """Added by vessel, because two vessels' engines may have one name."""
+    ranges = [glance.today.range_so_far for glance in glances if glance.today.totals.sum("settled_s")]
+    if not ranges:
+        return UNKNOWN
+    whole = FuelRange(*(None if None in ends else sum(ends) for ends in zip(*ranges, strict=True)))
+    return range_text(whole, 0) + ("" if whole.high_kg is None else " so far")
 
 
 def _problems(glances: list[Glance], now_s: int) -> Section:

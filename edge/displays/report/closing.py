@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from edge.displays.report.jobs import Job
 from edge.displays.report.soundings import Soundings, Stock
-from edge.displays.sections import CO2_HEADER, FUEL_HEADER, fuel_cells, hours, percent
-from edge.formats.totals_csv import yes_no
+from edge.displays.sections import CO2_HEADER, FUEL_HEADER, fuel_cells, fuel_table, hours, percent, range_cell
 from edge.formats.wording import UNKNOWN, number
-from edge.history.coverage import CoveredTotals, added
+from edge.history.coverage import KINDS, CoveredTotals, added
 from edge.history.period import time_text
 from edge.history.vessel import History
 from edge.records.times import iso_time
@@ -51,14 +50,17 @@ def jobs_section(history: History, accounts: JobAccounts, others: str) -> Sectio
     rows.append([UNASSIGNED, "", "", "", *cells(accounts.unassigned)])
     figures = ["Hours", *FUEL_HEADER, CO2_HEADER]
     total = ["The period", "", "", "", *cells(history.whole)]
-    blocks: list[Block] = [Table(["Job", "Customer", "Start", "End", *figures], rows, total)]
+    blocks: list[Block] = [fuel_table(["Job", "Customer", "Start", "End", *figures], rows, total)]
     if any(account.row["recovered_kg"] for _, account in accounts.jobs):
-        blocks.append("Recovered fuel is spread evenly over its gap: a job that covers part of a gap gets a share.")
+        blocks.append(
+            "Recovered fuel is spread evenly over its gap: a job that covers part of a gap gets a share, and its range "
+            "allows for none of that fuel or all of it."
+        )
     if any(_is_part(*pair) for pair in accounts.jobs):
         blocks.append("A job marked (part) runs past an end of the period. Only its part inside is counted.")
     if 1 < len(by_customer) < len(accounts.jobs):
         rows = [[name or UNKNOWN, *cells(_joined(history, own))] for name, own in sorted(by_customer.items())]
-        blocks.append(Table(["Customer", *figures], rows))
+        blocks.append(fuel_table(["Customer", *figures], rows))
     return Section("Jobs", [*blocks, *filter(None, [others])])
 
 
@@ -67,14 +69,12 @@ def job_rows(history: History, accounts: JobAccounts) -> list[dict[str, Any]]:
 
     def figures(account: CoveredTotals) -> dict[str, Any]:
         row = {"hours": round(account.seconds_in() / 3600, 4)} | {name: account.row[name] for name in _JOB_FIGURES}
-        return (
-            row | {"provisional": yes_no(bool(history.provisional))} | {name: account.row[name] for name in _JOB_DOUBTS}
-        )
+        return row | {"provisional": bool(history.provisional)} | {name: account.row[name] for name in _JOB_DOUBTS}
 
     rows = [
         {"reference": job.reference, "customer": job.customer}
         | {"start": iso_time(account.spans[0][0]), "end": iso_time(account.spans[0][1])}
-        | {"part": yes_no(_is_part(job, account)), **figures(account)}
+        | {"part": _is_part(job, account), **figures(account)}
         for job, account in accounts.jobs
     ]
     rows.append({"reference": UNASSIGNED, **dict.fromkeys(("customer", "start", "end", "part"))})
@@ -97,13 +97,14 @@ def soundings_section(history: History, soundings: Soundings) -> Section:
     accounts = [CoveredTotals(history.basis, [span], own) for span, own in zip(spans, totals, strict=True)]
     whole = Stock(spans[0][0], spans[-1][1], stocks[0].opening, sum(s.received for s in stocks), stocks[-1].closing)
     whole_account = _joined(history, accounts)
-    metered = "Metered and estimated" if whole_account.row["estimated_kg"] else "Metered"
+    others = [kind for kind in ("reported", "estimated") if whole_account.row[f"{kind}_kg"]]
+    metered = " and ".join(["Metered", *others])
     header = ["From", "To", "Opening", "Received", "Closing", "Used", metered, "Difference", "Share", "Coverage"]
     table = Table(header, list(map(cells, stocks, accounts)), cells(whole, whole_account) if len(stocks) > 1 else None)
-    measured, recovered, _, estimated = fuel_cells(whole_account)[1:5]
+    parts = ", ".join(f"{number(whole_account.row[f'{kind}_kg'], 1)} kg {kind}" for kind in KINDS)
     notes = [
         "Used is opening plus received less closing. It is set against the account between the same times: "
-        f"{measured} kg measured, {recovered} kg recovered and {estimated} kg estimated.",
+        f"{parts}. Its range, in kg: {range_cell(whole_account)}.",
         "Metered litres are at 15 °C; uncorrected soundings read about 0.08% more for each degree above that."
         if soundings.unit == "L"
         else "",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edge.advice.speed_loss import weekly_speed_loss
 from edge.displays import sections
-from edge.displays.report import closing
+from edge.displays.report import audit, closing
 from edge.displays.report.jobs import read_jobs
 from edge.displays.report.soundings import read_soundings
 from edge.errors import UserError
@@ -21,7 +21,7 @@ from edge.records.times import END_OF_TIME_S
 from edge.records.types import Minute
 from edge.web.page import Section, Table, write_page
 
-MAX_LISTED = 2000  # trips or alerts
+MAX_LISTED = 2000  # trips, alerts or doubtful stretches
 
 
 def trip_period(source: Source, which: str) -> Period:
@@ -63,6 +63,8 @@ def write_report(
             # The mark at the start makes Excel read customers' names as UTF-8.
             with (scratch / jobs_csv_path(path).name).open("w", newline="", encoding="utf-8-sig") as file:
                 write_csv(file, rows[0], rows)
+        parts += audit.doubts_sections(history, own_jobs[0] if own_jobs else [], MAX_LISTED)
+        parts += audit.totalisers_sections(history)
         if own_soundings:
             parts.append(closing.soundings_section(history, own_soundings))
         parts += [

@@ -21,7 +21,7 @@ function putRow(id, values) {
 
 function putTotal(id, litres) {
   put(id, figure(litres?.total));
-  const parts = ["estimated", "recovered"].filter((kind) => litres?.[kind] >= 0.5);
+  const parts = ["estimated", "reported", "recovered"].filter((kind) => litres?.[kind] >= 0.5);
   const notes = parts.map((kind) => `${figure(litres[kind])} L ${kind}`);
   if (litres?.missing_s >= 30) notes.unshift(`${figure(litres.missing_s / 60)} min missing`);
   put(`${id}-note`, notes.join(", "));

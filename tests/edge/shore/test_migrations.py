@@ -29,6 +29,8 @@ def layout(db):
         found = inspect(connection)
         names = {*found.get_table_names(), *found.get_view_names()} - {"day_rollups"}
         columns = {name: [(each["name"], str(each["type"])) for each in found.get_columns(name)] for name in names}
+        # A migration can only add a column last. Only in a view is the order promised.
+        columns |= {name: sorted(columns[name]) for name in names & set(found.get_table_names())}
         return {name: (columns[name], sorted(index["name"] for index in found.get_indexes(name))) for name in names}
 
 
@@ -70,7 +72,7 @@ def test_the_parts_of_a_fleet_may_start_together(db):
 
 def test_a_database_that_a_later_version_has_only_added_to_is_used_as_it_is(db):
     Store(db).close()
-    run_sql(db, "ALTER TABLE fuel ADD fuel_low_kg FLOAT; UPDATE edge_migrations SET version_num = '0999'")
+    run_sql(db, "ALTER TABLE fuel ADD water_kg FLOAT; UPDATE edge_migrations SET version_num = '0999'")
     before = layout(db)
     with closing(Store(db)) as store:
         store.add("tug-01", [make_fuel(T0)])

@@ -84,11 +84,11 @@ def voyage():
 def test_it_keeps_and_confirms_what_it_does_not_know_and_stores_the_rest(tmp_path, db, encoding):
     alert = {"type": "alert", "kind": "low_burn", "subject": "port", "start_s": T0, "message": "Burn is low."}
     update = {"type": "update", "time_s": T0, "step": "applied", "files": [{"name": "a\0.toml"}]}
-    ranged = fields_of(make_fuel(T0 + 60)) | {"fuel_low_kg": 1.5, "witnesses": {"rpm": [1.25, 3.5]}}
-    reported = fields_of(make_fuel(T0 + 120)) | {"kind": "reported"}
+    extended = fields_of(make_fuel(T0 + 60)) | {"water_kg": 1.5, "witnesses": {"rpm": [1.25, 3.5]}}
+    sounded = fields_of(make_fuel(T0 + 120)) | {"kind": "sounded"}
     messages = {
         "events": [make_vessel(), alert, update],
-        "fuel": [make_fuel(T0), ranged, reported, make_fuel(T0 + 180)],
+        "fuel": [make_fuel(T0), extended, sounded, make_fuel(T0 + 180)],
     }
     with Broker(tmp_path) as broker, running_shore(db, broker.url) as shore, Subscriber(broker, "+/+/+/down/#") as tug:
         for stream, records in [*messages.items()] * 2:
@@ -99,7 +99,7 @@ def test_it_keeps_and_confirms_what_it_does_not_know_and_stores_the_rest(tmp_pat
         assert shore.counters["malformed"] == 0
         assert list(store.records("tug-01", types=[Fuel])) == [make_fuel(T0 + at_s) for at_s in (0, 60, 180)]
         assert [record.kind for record in store.records("tug-01", types=[Alert])] == ["low_burn"]
-        as_sent = json.loads(json.dumps([update, ranged, reported]))
+        as_sent = json.loads(json.dumps([update, extended, sounded]))
         assert sorted(kept(store), key=lambda fields: fields.get("start_s", 0)) == as_sent
 
 
@@ -175,8 +175,8 @@ def test_until_then_every_figure_that_lacks_a_record_says_so(store, db, tmp_path
     rows = make_seconds(T0, 2, ["activity"])
     rows.values["activity"][:] = 2, 4
     towing = replace(make_fuel(T0, fuel_kg=2.0), activity="towing")
-    reported = fields_of(make_fuel(T0 + 60)) | {"kind": "reported"}
-    take(store, [make_vessel()], [towing, reported, make_fuel(T0 + 120, fuel_kg=3.0)], [make_minute(T0)], [rows])
+    sounded = fields_of(make_fuel(T0 + 60)) | {"kind": "sounded"}
+    take(store, [make_vessel()], [towing, sounded, make_fuel(T0 + 120, fuel_kg=3.0)], [make_minute(T0)], [rows])
     said = "Shore cannot read 1 of the vessel's records"
     assert said in edge("export", "--db", db, "--vessel", "tug-01", "--out", tmp_path / "out").stderr
     (totals,) = read_csv(tmp_path / "out/days.csv")
@@ -191,9 +191,7 @@ def test_until_then_every_figure_that_lacks_a_record_says_so(store, db, tmp_path
 
 
 def test_a_report_of_all_that_is_known_and_one_from_an_export_say_so_too(store, db, tmp_path):
-    take(
-        store, [make_vessel()], [make_fuel(T0), fields_of(make_fuel(T0 + 600, engine="boiler")) | {"kind": "reported"}]
-    )
+    take(store, [make_vessel()], [make_fuel(T0), fields_of(make_fuel(T0 + 600, engine="boiler")) | {"kind": "sounded"}])
     edge("export", "--db", db, "--vessel", "tug-01", "--out", tmp_path / "out")
     for source in (["--db", db, "--vessel", "tug-01"], [tmp_path / "out"]):
         assert "Shore cannot read 1 " in edge("report", *source, "--out", tmp_path / "report.html").stderr
@@ -202,7 +200,7 @@ def test_a_report_of_all_that_is_known_and_one_from_an_export_say_so_too(store, 
 def test_after_a_roll_back_of_shore_fuel_of_a_later_kind_is_missing_time_and_null_is_the_default(store):
     store.add("tug-01", [make_vessel(), make_fuel(T0), make_fuel(T0 + 60)])
     with store.engine.begin() as connection:
-        connection.execute(text(f"UPDATE fuel SET kind = 'reported' WHERE start_s = {T0}"))
+        connection.execute(text(f"UPDATE fuel SET kind = 'sounded' WHERE start_s = {T0}"))
         connection.execute(text("UPDATE fuel SET activity = NULL"))
         later = [
             {"name": "roll_deg", "unit": "", "low": 0, "high": 1, "decimals": 0, "description": "", "kind": "tilt"}
@@ -215,7 +213,7 @@ def test_after_a_roll_back_of_shore_fuel_of_a_later_kind_is_missing_time_and_nul
 
 def test_a_new_kind_of_fuel_or_activity_comes_with_a_new_format_of_the_fleet_views_sums():
     """Otherwise two versions would use each other's sums, and each would miss a part."""
-    assert (rollups.FORMAT, len(FUEL_KINDS), len(ACTIVITIES)) == (1, 4, 4)
+    assert (rollups.FORMAT, len(FUEL_KINDS), len(ACTIVITIES)) == (2, 5, 4)
 
 
 def test_a_status_with_states_that_it_does_not_know_is_taken_and_is_not_all_well(tmp_path):

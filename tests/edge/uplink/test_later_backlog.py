@@ -28,7 +28,7 @@ def later_records():
     values, quality = {"roll_deg": np.arange(10) / 4}, {"roll_deg": np.zeros(10, np.uint8)}
     return {
         "events": [vessel | {"channels": [roll, *vessel["channels"]]}, {"type": "update", "time_s": T0, "step": "ok"}],
-        "fuel": [fields_of(make_fuel(T0)) | {"cause": "air"}, fields_of(make_fuel(T0 + 60)) | {"kind": "reported"}],
+        "fuel": [fields_of(make_fuel(T0)) | {"batch": "B7"}, fields_of(make_fuel(T0 + 60)) | {"kind": "sounded"}],
         "seconds": [Seconds(block.time_s, values | block.values, quality | block.quality)],
     }
 

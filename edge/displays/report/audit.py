@@ -1,0 +1,71 @@
+"""The two tables that let an auditor check a report: the fuel in doubt, and the meters' own counters."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from edge.displays.report.closing import UNASSIGNED
+from edge.displays.report.jobs import Job
+from edge.formats.wording import number, range_text
+from edge.history.coverage import KINDS
+from edge.history.doubts import Stretch, doubtful_stretches
+from edge.history.period import time_text
+from edge.history.vessel import History
+from edge.web.page import Block, Section, Table
+
+
+def doubts_sections(history: History, jobs: Sequence[Job], limit: int) -> Iterator[Section]:
+    """`jobs` are in rising time. A stretch is cut where one starts or ends, so that each row has one job."""
+    if not history.basis.table.engines:
+        return
+    zone, cuts_s = history.source.zone, [time_s for job in jobs for time_s in (job.start_s, job.end_s)]
+    days = [day.spans[0] for day in history.days if day.totals.sum("doubt_s")]
+    stretches = doubtful_stretches(history.source, days, cuts_s)
+
+    def job_cells(stretch: Stretch) -> list[str]:
+        job_number, is_inside = divmod(bisect_right(cuts_s, stretch.start_s), 2)
+        return [jobs[job_number].reference if is_inside else UNASSIGNED] if jobs else []
+
+    rows = [
+        [time_text(one.start_s, zone), time_text(one.end_s, zone, one.start_s), *job_cells(one), *_doubt_cells(one)]
+        for one in stretches[-limit:]
+    ]
+    header = ["Start", "End", *(["Job"] if jobs else []), "Engine", "Kind", "Fuel, kg", "Range", "Meters said", "Cause"]
+    blocks: list[Block] = [Table(header, rows) if rows else "None."]
+    if len(stretches) > limit:
+        blocks.append(f"The latest {limit:,} of {len(stretches):,}; fuel.csv has them all.")
+    yield Section("Fuel in doubt", blocks)
+
+
+def totalisers_sections(history: History) -> Iterator[Section]:
+    zone = history.source.zone
+    rows = [
+        [
+            closing.meter,
+            closing.engine,
+            time_text(opening.time_s, zone),
+            number(opening.total_kg, 1),
+            time_text(closing.time_s, zone),
+            number(closing.total_kg, 1),
+            number(closing.total_kg - opening.total_kg if closing.time_s > opening.time_s else None, 1),
+        ]
+        for opening, closing in history.totalisers()
+    ]
+    if rows:
+        header = ["Meter", "Engine", "Opened", "Opening, kg", "Closed", "Closing, kg", "Difference"]
+        note = (
+            "Each meter's own counter, as read by the times given. Supply less return is the engine's fuel between "
+            "those times, unless a counter was reset, wrapped round or replaced, or fuel is in doubt."
+        )
+        yield Section("Totalisers", [Table(header, rows), note])
+
+
+def _doubt_cells(stretch: Stretch) -> list[str]:
+    engine = stretch.totals.engine(stretch.engine)
+    return [
+        stretch.engine,
+        ", ".join(kind for kind in (*KINDS, "missing") if getattr(engine, f"{kind}_s")),
+        number(engine.total_kg if engine.has_figure else None, 1),
+        range_text(stretch.totals.fuel_range([stretch.engine])),
+        number(stretch.metered_kg, 1),
+        stretch.cause,
+    ]
