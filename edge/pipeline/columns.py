@@ -12,13 +12,14 @@ METER_COLUMNS = (
     "temperature_c",  # decode
     "total_kg",  # decode: the totaliser, only in the second in which it was read
     "step_kg",  # decode: the totaliser's resolution, in the same seconds
+    "serial",  # decode: a number that changes when the meter is replaced, in the same seconds
 )
 ENGINE_COLUMNS = (
     "expected_kg_h",  # predict: by the frozen model
     "predicted_kg_h",  # predict: the same, corrected by earlier meter readings
     "running",  # activity: 1 or 0
     "shaft_rpm",  # activity: of its fastest shaft, without a sign
-    "disputed",  # account: 1 or 0 where an interval ends, as its totalisers and its flow differ or agree
+    "disputed",  # account: a causes.Alarm, in the rows in which a minute or a gap has just been examined
 )
 VESSEL_COLUMNS = (
     "clock/unverified",  # clock: 1 while only the system clock dates the rows

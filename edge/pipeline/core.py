@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from edge import __version__
 from edge.config.load import Config, fingerprint
+from edge.pipeline.account.today import TallyState
 from edge.pipeline.clean.stage import uncleaned
 from edge.pipeline.decode.meters import meter_health
 from edge.pipeline.inputs import Inputs
@@ -102,7 +103,10 @@ class Pipeline:
 
     def health(self) -> CoreHealth:
         stages = self._stages
-        decoded, tally = stages.decoder.state, stages.tally.state
+        decoded = stages.decoder.state
+        tally = (
+            stages.attempt(stages.tally, partial(stages.tally.including, stages.account.provisional())) or TallyState()
+        )
         notices = [notice for stage in stages.after_cleaning for notice in stages.attempt(stage, stage.notices) or ()]
         notices += [
             f"The {listing.title} has started afresh, because its saved state was unreadable."
@@ -142,7 +146,10 @@ class Pipeline:
     def _control(self, event: Event) -> list[Record]:
         time_ms, _, kind, payload = event
         if kind != CLOCK:
-            return [*self._drain(), *self._close_account()]
+            records = [*self._drain(), *self._close_account()]
+            if kind == BOOT:
+                self._stages.account.booted()
+            return records
         step_ms, source = clock_step(payload)
         now_ms, is_unverified = self._stages.decoder.state.now_ms, source in (UNSET, "system")
         # A boot that knows the time may find that the last one, which did not, ran ahead.
@@ -150,8 +157,7 @@ class Pipeline:
             step_ms = time_ms - now_ms
         records = self._step_clock(step_ms, time_ms) if step_ms else []
         self._stages.clock.state.clock_unverified = is_unverified
-        if is_unverified:
-            self._stages.account.doubt_the_gap()
+        self._stages.account.clock_changed(round(step_ms / 1000), is_verified=not is_unverified)
         return records
 
     def _step_clock(self, step_ms: int, time_ms: int) -> list[Record]:
@@ -166,7 +172,6 @@ class Pipeline:
             return records
         step_s = round(step_ms / 1000)
         stages.decoder.state.now_ms = max(time_ms, old.now_ms + 1000 * step_s)
-        records += self._close_account(step_s=step_s)
         # A few seconds either way leave a minute, a trip or an alert what it was.
         return records + (self._close_spans() if abs(step_s) >= 60 else [])
 
@@ -202,8 +207,8 @@ class Pipeline:
         attempt = self._stages.attempt
         return [record for stage in row_stages for record in attempt(stage, partial(stage.process, rows)) or ()]
 
-    def _close_account(self, for_good: bool = False, step_s: int = 0) -> list[Fuel]:
-        if fuel := self._stages.account.close(for_good, step_s):
+    def _close_account(self, for_good: bool = False) -> list[Fuel]:
+        if fuel := self._stages.account.close(for_good):
             self._tally(fuel, max(record.end_s for record in fuel) - 1)
         return fuel
 

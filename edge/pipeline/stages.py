@@ -66,7 +66,7 @@ class Stages:
         self.motion = add("motion", "count of distance", Motion())
         add("activity", "detection of activity", Activity(config))
         add("advise", "speed advice", Adviser(config, inputs))
-        self.account = add("account", "fuel account", Account(config))
+        self.account = add("account", "fuel account", Account(config, self.predictor.model_id))
         self.trips = add("trips", "record of trips", Trips(config))
         self.alerts = add("alerts", "watch for alerts", Alerts(config, self.predictor.model_id))
         add("seconds", "record of seconds", SecondRecords())

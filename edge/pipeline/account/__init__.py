@@ -1,1 +1,1 @@
-"""The fuel account."""
+"""The fuel account. To audit it, read `witnesses`, `checks` and `verdict`, in that order."""

@@ -1,104 +1,125 @@
-"""The fuel account stage: a ledger for each engine, and its intervals as records."""
+"""The fuel account stage: an account for each engine, and its intervals as records."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from math import isnan
+from math import ceil, floor, inf
 from operator import itemgetter
 from typing import cast
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from drivers.flowmeters.density import density_at_15c
 from edge.config.load import Config, fingerprint
-from edge.config.plant import Consumer
-from edge.pipeline.account.ledger import Ledger, LedgerState
-from edge.pipeline.account.totalisers import FuelInterval, Limits, Second
-from edge.pipeline.decode.meters import FROZEN, OK
+from edge.pipeline.account import format1
+from edge.pipeline.account.causes import WORDING
+from edge.pipeline.account.engine import EngineAccount, EngineState, new_engine_state
+from edge.pipeline.account.plant import Meter, Plant, plant_of
+from edge.pipeline.account.seconds import seconds_of
+from edge.pipeline.account.timeline import Interval
+from edge.pipeline.account.witnesses import exactly
+from edge.pipeline.renames import former_names
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
-from edge.records.channels import ACTIVITIES, Quality
-from edge.records.types import Floats, Fuel, FuelKind
-
-# Well above what any diesel burns for its rated power.
-_MAX_KG_PER_KWH = 0.4
-# With no rating: full load over the lightest, for a generator and for a main engine that has so far only idled.
-_AUXILIARY_RANGE, _MAIN_RANGE = 10, 50
+from edge.records.types import FUEL_KINDS, Fuel, FuelKind
 
 
 class AccountState(Struct):
-    """Each engine's ledger, under the engine's name."""
+    """Each engine's account, under the engine's name. Version 0.1.0 knows only the last three fields."""
 
-    ledgers: dict[str, LedgerState] = {}
-    meters: dict[str, list[str]] = {}  # by engine, in the ledger's order
-    leftovers: list[Fuel] = []  # settled by a change of meters, and not yet returned
+    engines: dict[str, EngineState] | None = None
+    unreturned: list[Fuel] = []  # settled by a change of config
+    ledgers: dict[str, format1.Ledger] = {}
+    meters: dict[str, list[str]] = {}
+    leftovers: list[Fuel] = []
 
 
 class Account(RowStage):
     """Books each engine's fuel, returns each interval once when it is settled, and adds `<engine>/disputed`.
 
-    It needs only the meters' columns. Without an activity or a prediction, it books the same metered fuel.
+    It needs only the meters' columns. Without the others it has fewer witnesses, and books the same metered fuel.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, model_id: str) -> None:
         self._config = config
         self._engines_id = fingerprint(sorted(config.consumers))
-        self._ledgers: dict[str, Ledger] = {}
-        self.state = AccountState()
+        self._plants = {name: plant_of(config, name, model_id) for name in config.consumers}
+        self._meters_ids = {name: format1.meters_id_of(config, name) for name in config.consumers}
+        self.state = AccountState({})
 
     @property
     def state(self) -> AccountState:
-        return self._state
+        states = {name: account.state for name, account in self._accounts.items()}
+        undated = [self._record(name, state, each) for name, state in states.items() for each in state.timeline.waiting]
+        return AccountState(
+            states,
+            self._unreturned,
+            {name: format1.downgraded(state, self._meters_ids[name]) for name, state in states.items()},
+            {name: [meter.name for meter in plant.meters] for name, plant in self._plants.items()},
+            self._unreturned + undated,
+        )
 
     @state.setter
     def state(self, state: AccountState) -> None:
-        self._state, config = state, self._config
-        meters_ids = {
-            name: fingerprint(consumer.signs, [_what_it_counts(config, meter) for meter in consumer.signs])
-            for name, consumer in config.consumers.items()
+        """What is pending follows its meters, whatever they and their engine are now called."""
+        self._unreturned = list(state.leftovers if state.engines is None else state.unreturned)
+        self._provisional: list[Fuel] | None = None
+        saved = self._upgraded(state) if state.engines is None else dict(state.engines)
+        formers = former_names(
+            {name: _marks(name, each.plant) for name, each in saved.items()},
+            {name: _marks(name, plant) for name, plant in self._plants.items()},
+        )
+        self._accounts = {
+            name: EngineAccount(self._carried_over(formers.get(name, name), saved, plant, name in formers))
+            for name, plant in self._plants.items()
         }
-        for name, saved in list(state.ledgers.items()):
-            # After a change of meters, maps or units the old readings are nothing to count from.
-            if saved.meters_id != meters_ids.get(name):
-                ledger = Ledger(saved, Limits([], []))
-                ledger.finish()
-                self._state.leftovers += self._records(name, ledger)
-                if name not in meters_ids:
-                    del state.ledgers[name], state.meters[name]
-        for name, consumer in config.consumers.items():
-            saved = state.ledgers.setdefault(name, LedgerState())
-            saved.meters_id, state.meters[name] = meters_ids[name], list(consumer.signs)
-            max_flows_kg_h = [config.meters[meter].max_flow_kg_h for meter in consumer.signs]
-            rated_kw = [config.shafts[shaft].rated_kw or 0 for shaft in consumer.shafts]
-            is_rated = all(rated_kw) and consumer.role == "propulsion" and len(rated_kw) >= len(consumer.engines)
-            times_peak = _AUXILIARY_RANGE if consumer.role == "auxiliary" else _MAIN_RANGE
-            rated_kg_h = _MAX_KG_PER_KWH * sum(rated_kw) * is_rated
-            limits = Limits(list(consumer.signs.values()), max_flows_kg_h, rated_kg_h, times_peak)
-            self._ledgers[name] = Ledger(saved, limits)
+        for name, gone in saved.items():
+            self._finish(name, EngineAccount(gone))
 
     def process(self, rows: Rows) -> list[Fuel]:
         records: list[tuple[int, Fuel]] = []
-        for name, consumer in self._config.consumers.items():
-            ledger = self._ledgers[name]
+        is_oil = self._config.vessel.fuel not in ("LNG", "methanol")
+        for name, account in self._accounts.items():
             disputed = np.full(len(rows), np.nan)
             rows.put_work(f"{name}/disputed", disputed)
-            for index, second in enumerate(self._seconds(rows, name, consumer)):
-                ledger.take(second)
-                if ledger.settled:
-                    disputed[index] = bool({"disputed", "stalled", "reset"} & set(ledger.settled[-1].notes))
-                    records += [(index, fuel) for fuel in self._records(name, ledger)]
-        leftovers, self._state.leftovers = self._state.leftovers, []
+            seconds = seconds_of(rows, name, self._plants[name], self._config.consumers[name].shafts, is_oil)
+            for index, second in enumerate(seconds):
+                account.take(second)
+                if account.alarm is not None:
+                    disputed[index], account.alarm, self._provisional = account.alarm, None, None
+                if account.settled:
+                    records += [(index, fuel) for fuel in self._settled(name, account)]
+        unreturned, self._unreturned = self._unreturned, []
         # In the order that they were settled, whatever the size of the block.
-        return leftovers + [fuel for _, fuel in sorted(records, key=itemgetter(0))]
+        return unreturned + [fuel for _, fuel in sorted(records, key=itemgetter(0))]
 
-    def close(self, for_good: bool = False, step_s: int = 0) -> list[Fuel]:
-        records, self._state.leftovers = self._state.leftovers, []
-        for name, ledger in self._ledgers.items():
+    def close(self, for_good: bool = False) -> list[Fuel]:
+        """Settle what can be, at a stop or a start of the gateway; or everything, at the end of the input."""
+        records, self._unreturned = self._unreturned, []
+        for name, account in self._accounts.items():
             if for_good:
-                ledger.finish()
-            ledger.shift(step_s)
-            records += self._records(name, ledger)
+                account.finish()
+            else:
+                account.close()
+            account.alarm = self._provisional = None
+            records += self._settled(name, account)
         return records
+
+    def provisional(self) -> list[Fuel]:
+        """The latest minutes as they stand, for the bridge. They are not records: each may yet change."""
+        if self._provisional is None:
+            accounts = self._accounts.items()
+            self._provisional = [self._record(name, a.state, each) for name, a in accounts for each in a.provisional()]
+        return self._provisional
+
+    def booted(self) -> None:
+        for account in self._accounts.values():
+            account.booted()
+
+    def clock_changed(self, step_s: int, is_verified: bool) -> None:
+        self._provisional = None
+        for account in self._accounts.values():
+            if step_s:
+                account.clock_stepped(step_s)
+            account.clock_verified(is_verified)
 
     def forget_volume_totals(self) -> bool:
         """Volumetric meters' sums of mass have started again, so their earlier readings are nothing to count from.
@@ -108,86 +129,86 @@ class Account(RowStage):
         volumetric = {meter for meter, profile in self._config.profiles.items() if profile.is_volumetric}
         for name, consumer in self._config.consumers.items():
             if volumetric & consumer.signs.keys():
-                self._ledgers[name].finish()
-                self._state.leftovers += self._records(name, self._ledgers[name])
+                self._finish(name, self._accounts[name])
         return bool(volumetric)
 
-    def doubt_the_gap(self) -> None:
-        """The gateway has booted with no trusted clock: it may have been off for far longer than it seems."""
-        for ledger in self._ledgers.values():
-            ledger.state.cycle.is_untimed = True
-
     def density_15c_kg_m3(self, name: str) -> float:
-        return self._density_or_stated(name, self._ledgers[name].state.density_15c_kg_m3)
+        return _density_kg_m3(self._accounts[name].state)
 
-    def _density_or_stated(self, name: str, density_kg_m3: float) -> float:
-        if density_kg_m3 > 0:
-            return density_kg_m3
-        supply = self._config.meters.get(self._state.meters[name][0])
-        return (supply and supply.density_kg_m3) or self._config.vessel.stated_density_kg_m3
+    def _carried_over(self, former: str, saved: dict[str, EngineState], plant: Plant, is_found: bool) -> EngineState:
+        if not is_found:
+            return new_engine_state(plant)
+        state = saved.pop(former)
+        if state.plant.model_id != plant.model_id:
+            state.usual.by_model, state.usual.unmatched_s, state.usual.disputed_ratio = {}, 0, 1.0
+        if [(m.sign, m.counter_id) for m in state.plant.meters] == [(m.sign, m.counter_id) for m in plant.meters]:
+            return replace(state, plant=plant)
+        # With other meters or units, the old readings are nothing to count from.
+        self._finish(former, EngineAccount(state))
+        fresh = new_engine_state(plant)
+        fresh.gathered.next_s, fresh.timeline = state.gathered.next_s, state.timeline
+        return fresh
 
-    def _seconds(self, rows: Rows, name: str, consumer: Consumer) -> "map[Second]":
-        def by_meter(read: Callable[[str], Floats], suffix: str) -> Floats:
-            return np.array([read(meter + suffix) for meter in consumer.signs]).T
+    def _upgraded(self, state: AccountState) -> dict[str, EngineState]:
+        states = {}
+        for name, ledger in state.ledgers.items():
+            now = next((engine for engine, found in self._meters_ids.items() if found == ledger.meters_id), None)
+            unknown = Plant([Meter(meter, 1, -1, "", 0.0, 0.0, inf) for meter in state.meters[name]])
+            states[name] = format1.upgraded(ledger, self._plants[now] if now else unknown, now is not None)
+            if (booked := ledger.open) and booked.kind in FUEL_KINDS:
+                self._unreturned.append(self._unassessed(name, states[name], booked))
+        return states
 
-        channel = f"{name}_fuel_kg_h"
-        quality = rows.flags(channel)
-        # The account sums what the meters said, never the smoothed signal; but a wild reading is not fuel.
-        net_kg_h = np.where(quality == Quality.SPIKE.value, rows.value(channel), rows.raw_value(channel))
-        # Generators are never estimated: nothing that we measure says what they are doing.
-        is_estimated = consumer.role == "propulsion"
-        estimate_kg_h = rows.value(f"{name}/predicted_kg_h") if is_estimated else np.full(len(rows), np.nan)
-        health = np.fmax.reduce(by_meter(rows.value, "/health"), axis=1)
-        supply = next(iter(consumer.signs))
-        densities = [np.nan] * len(rows)
-        # The table of expansion is for fuel oils only.
-        if self._config.vessel.fuel not in ("LNG", "methanol"):
-            hot_kg_m3 = np.where(health == OK, rows.value(f"{supply}/density_kg_m3"), 0).round(1)
-            temperature_c = np.nan_to_num(rows.value(f"{supply}/temperature_c"), nan=-999).round(1)
-            densities = list(map(_density_at_15c, np.nan_to_num(hot_kg_m3).tolist(), temperature_c.tolist()))
-        return map(
-            Second,
-            rows.time_s.tolist(),
-            net_kg_h.tolist(),
-            estimate_kg_h.tolist(),
-            ["" if isnan(code) else ACTIVITIES[int(code)] for code in rows.value("activity").tolist()],
-            (quality == Quality.HELD.value).tolist(),
-            (health > FROZEN).tolist(),
-            ((health > OK) & (health <= FROZEN)).tolist(),
-            densities,
-            by_meter(rows.raw_value, "_flow_kg_h").tolist(),
-            np.where((health == FROZEN)[:, None], np.nan, by_meter(rows.value, "/total_kg")).tolist(),
-            by_meter(rows.value, "/step_kg").tolist(),
-        )
+    def _finish(self, name: str, account: EngineAccount) -> None:
+        account.finish()
+        account.alarm = None
+        self._unreturned += self._settled(name, account)
 
-    def _records(self, name: str, ledger: Ledger) -> list[Fuel]:
-        records = [self._record(name, interval) for interval in ledger.settled]
-        ledger.settled.clear()
+    def _settled(self, name: str, account: EngineAccount) -> list[Fuel]:
+        records = [self._record(name, account.state, interval) for interval in account.settled]
+        account.settled.clear()
+        self._provisional = None
         return records
 
-    def _record(self, name: str, interval: FuelInterval) -> Fuel:
-        totals_kg = zip(self._state.meters[name], interval.totals_kg or (), strict=False)
+    def _unassessed(self, name: str, state: EngineState, booked: format1.Booking) -> Fuel:
+        kind, totals_kg = cast(FuelKind, booked.kind), booked.totals_kg
+        interval = Interval(
+            booked.start_s, booked.end_s, kind, exactly(booked.fuel_kg), None, (), booked.activity, totals_kg
+        )
+        fuel = self._record(name, state, interval)
+        return replace(fuel, notes=tuple(booked.notes), fuel_low_kg=None, fuel_high_kg=None)
+
+    def _record(self, name: str, state: EngineState, interval: Interval) -> Fuel:
+        figure_kg, low_kg, high_kg = interval.burn
+        fuel_kg = round(figure_kg, 4)
+        wordings = [WORDING[cause] for cause in interval.causes]
+        notes = [wording.note for wording in wordings if wording.note] + ["integrated"] * interval.is_integrated
+        totals_kg = zip(state.plant.meters, interval.totals_kg or (), strict=False)
         return Fuel(
             name,
             interval.start_s,
             interval.end_s,
-            cast(FuelKind, interval.kind),
-            round(interval.fuel_kg, 4),
-            round(1000 * interval.fuel_kg / self._density_or_stated(name, interval.density_15c_kg_m3), 4),
-            round(interval.fuel_kg * self._config.vessel.co2_factor, 4),
-            tuple(interval.notes),
-            {meter: round(total_kg, 3) for meter, total_kg in totals_kg},
+            interval.kind,
+            fuel_kg,
+            round(1000 * figure_kg / _density_kg_m3(state), 4),
+            round(figure_kg * self._config.vessel.co2_factor, 4),
+            tuple(dict.fromkeys(notes)),
+            {meter.name: round(total_kg, 3) for meter, total_kg in totals_kg},
             interval.activity,
             self._engines_id,
+            floor(1000 * min(low_kg, fuel_kg)) / 1000,
+            None if high_kg == inf else ceil(1000 * max(high_kg, fuel_kg)) / 1000,
+            None if interval.metered_kg is None else round(interval.metered_kg, 4) + 0.0,
+            " ".join(wording.text for wording in wordings),
         )
 
 
-def _what_it_counts(config: Config, meter: str) -> object:
-    settings, profile = config.meters[meter], config.profiles[meter]
-    totalisers = {name: register for name, register in profile.registers.items() if "total" in name}
-    return settings.address, profile.byte_order, totalisers, settings.density_kg_m3
+def _marks(name: str, plant: Plant) -> list[object]:
+    """The meters stay with their fuel lines, so they tell more than the engine's name does."""
+    addresses, names = [meter.address for meter in plant.meters], [meter.name for meter in plant.meters]
+    return [(addresses, names), addresses, names, name]
 
 
-@lru_cache(maxsize=1024)
-def _density_at_15c(density_kg_m3: float, temperature_c: float) -> float:
-    return density_at_15c(density_kg_m3, temperature_c) if density_kg_m3 > 0 and temperature_c > -50 else np.nan
+def _density_kg_m3(state: EngineState) -> float:
+    is_measured = state.usual.density_15c_kg_m3 > 0 and not state.plant.is_density_stated
+    return state.usual.density_15c_kg_m3 if is_measured else state.plant.density_15c_kg_m3

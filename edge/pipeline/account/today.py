@@ -1,6 +1,8 @@
 """Litres today and on this trip, for the bridge."""
 
 from collections.abc import Iterable
+from copy import copy
+from math import inf
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct, field
@@ -18,10 +20,12 @@ class Count(Struct):
     start_s: int | None = None
     litres: dict[str, dict[str, float]] = {}
     missing_s: float = 0.0
+    end_s: float = inf
 
     def add(self, start_s: int, end_s: float, records: Iterable[Fuel]) -> None:
         if start_s != self.start_s:
             self.start_s, self.litres, self.missing_s = start_s, {}, 0.0
+        self.end_s = end_s
         for fuel in records:
             share = fuel.share(start_s, end_s)
             if fuel.kind == "missing":
@@ -59,6 +63,15 @@ class Tally(Stage):
             self.state.is_lost = False
             for count in (self.state.today, self.state.trip):
                 count.missing_s += self._engine_count * (now_s - (count.start_s or now_s))
+
+    def including(self, unsettled: list[Fuel]) -> TallyState:
+        """A copy of the counts with the latest minutes in them, so that the bridge need not wait for them."""
+        shown = TallyState(copy(self.state.today), copy(self.state.trip))
+        for count in (shown.today, shown.trip):
+            count.litres = {engine: dict(parts) for engine, parts in count.litres.items()}
+            if count.start_s is not None:
+                count.add(count.start_s, count.end_s, unsettled)
+        return shown
 
     def note_lost_state(self) -> None:
         self.state.is_lost = True

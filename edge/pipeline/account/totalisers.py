@@ -1,191 +1,211 @@
-"""Whether to believe what an engine's totalisers gained between two readings."""
+"""Following an engine's totalisers. A reading counts if the flow explains it, or once the next reading confirms it."""
 
-from math import inf, isnan, nan
+from math import isnan
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-# With the flow unknown for no longer than this, the totalisers are timed well enough to count as measured.
-BRIEF_S = 10
-# Below this a meter's low-flow cut-off may rightly hold its totaliser still.
-TRICKLE_KG_H = 1.0
-# With its flow known throughout, a totaliser may run this much ahead: enough for a flow in the wrong unit.
-_AHEAD_KG_H = 1000.0
+from edge.pipeline.account.causes import Cause
+from edge.pipeline.account.evidence import BRIEF_S, TRICKLE_KG_H, Second
+from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.witnesses import UNTIMED_S
 
-
-class Second(NamedTuple):
-    """What is known of one second. The lists have an entry for each meter, and NaN is unknown."""
-
-    time_s: int
-    net_kg_h: float
-    estimate_kg_h: float
-    activity: str
-    is_held: bool  # the flows are an earlier second's
-    in_alarm: bool
-    is_suspect: bool
-    density_15c_kg_m3: float
-    flows_kg_h: list[float]
-    totals_kg: list[float]
-    resolutions_kg: list[float]  # each totaliser's resolution
+# Readings closer together than this differ mostly by when in the second they were taken.
+EVERY_S = 10
+# A totaliser that has fallen and stands still may be a meter that answers zeros. After this long it was a reset.
+_FALLEN_PATIENCE_S = 2 * 3600
+_MAX_TRIES = 2
+_DRAIN_KG = 0.5  # may run backwards through a stopped meter
 
 
-class FuelInterval(Struct, array_like=True):
-    """A stretch of one engine's time and its fuel, before it becomes a Fuel record. It excludes its end."""
+class Flows(Struct, array_like=True):
+    """What the flow registers have shown since a reading of the totalisers."""
 
-    kind: str  # a FuelKind, except in state that a later version saved
-    start_s: int
+    flowed_kg: list[float]
+    rough_kg: list[float]
+    unseen_s: int = 0
+    is_untimed: bool = False
+
+    def since(self, earlier: "Flows") -> "Flows":
+        return Flows(
+            [now - then for now, then in zip(self.flowed_kg, earlier.flowed_kg, strict=True)],
+            [now - then for now, then in zip(self.rough_kg, earlier.rough_kg, strict=True)],
+            self.unseen_s - earlier.unseen_s,
+            self.is_untimed and not earlier.is_untimed,
+        )
+
+
+class Reading(Struct, array_like=True):
+    """All of an engine's totalisers at the end of one second, and the flows from the last trusted reading to then."""
+
     end_s: int
-    fuel_kg: float
-    activity: str = ""
-    notes: list[str] = []
-    totals_kg: list[float] | None = None  # as last read in it
-    # The same time by the flow registers, and how far the two may honestly differ.
-    flow_kg: float = nan
-    slack_kg: float = 0.0
-    density_15c_kg_m3: float = nan
+    totals_kg: list[float]
+    steps_kg: list[float]
+    serials: list[float]
+    flows_kg_h: list[float]  # 0 if unknown
+    flows: Flows
+
+
+class TotaliserState(Struct):
+    """The last trusted reading, and a later one that waits to be confirmed."""
+
+    flows: Flows
+    trusted: Reading | None = None
+    waiting: Reading | None = None
+    looked_s: int = 0  # the end of the last second whose reading was looked at
+    tries: int = 0
+    # It fell, stood still and came back, so the meter was not really answering, and its flow was void too.
+    was_absent: bool = False
+    # Counted and not booked. Within a totaliser's resolution and a second of flow, the flow register is the finer.
+    carry_kg: list[float] = []
+
+
+class Gain(NamedTuple):
+    """What the totalisers did from one trusted reading to the next."""
+
+    start_s: int
+    reading: Reading  # at its end
+    surplus_kg: list[float]  # beyond the flows
+    fault: Cause | None = None  # why it does not count
+    is_gap: bool = False
+    is_flow_void: bool = False
+    has_serials: bool = False
+
+
+def no_flows(meter_count: int) -> Flows:
+    return Flows([0.0] * meter_count, [0.0] * meter_count)
+
+
+class Totalisers:
+    """Takes readings in rising time, and gives each gain once. The caller adds each second's flows to `state.flows`."""
+
+    def __init__(self, state: TotaliserState, plant: Plant) -> None:
+        self.state, self._plant = state, plant
+        state.carry_kg = state.carry_kg or [0.0] * len(plant.meters)
+
+    def read(self, second: Second) -> list[Gain]:
+        state = self.state
+        so_far = state.flows.since(no_flows(len(second.totals_kg)))
+        flows_kg_h = [0.0 if isnan(flow_kg_h) else flow_kg_h for flow_kg_h in second.flows_kg_h]
+        now = Reading(second.time_s + 1, second.totals_kg, second.steps_kg, second.serials, flows_kg_h, so_far)
+        state.looked_s, trusted, waiting = now.end_s, state.trusted, state.waiting
+        if trusted and _fits(trusted, now) and not _is_another_meter(trusted, now):
+            return [self._accept(now)]
+        if waiting is None:
+            state.waiting = now
+            return []
+        if self._has_fallen(waiting) and _has_stood(waiting, now, self._fallen(waiting)):
+            return [self._accept(waiting, Cause.JUMPED)] if now.end_s - waiting.end_s > _FALLEN_PATIENCE_S else []
+        is_explained = _fits(waiting, now)
+        is_after_gap = trusted is None or waiting.flows.unseen_s > BRIEF_S + 2 or state.was_absent
+        is_doubtful = is_after_gap and not is_explained and not now.flows.since(waiting.flows).unseen_s
+        if not self._is_possible(waiting, now) or (is_doubtful and state.tries < _MAX_TRIES):
+            state.was_absent |= self._has_fallen(waiting) and now.end_s - waiting.end_s > EVERY_S + 2
+            state.waiting, state.tries = now, state.tries + 1
+            return []
+        waiting.serials = now.serials  # after a gap, the serial numbers may be read after the totalisers
+        gains = [self._accept(waiting, self._fault_of(waiting, now, is_explained))]
+        now.flows = state.flows.since(no_flows(len(now.totals_kg)))
+        if is_explained:
+            return [*gains, self._accept(now)]
+        state.waiting = now
+        return gains
 
     @property
-    def length_s(self) -> int:
-        return self.end_s - self.start_s
+    def is_awaited(self) -> bool:
+        """A totaliser has fallen and stands still, so the flow since then may yet prove to be void."""
+        return self.state.was_absent or (self.state.waiting is not None and self._has_fallen(self.state.waiting))
+
+    def forget(self) -> None:
+        """Count afresh from the next reading."""
+        state, count = self.state, len(self._plant.meters)
+        state.trusted = state.waiting = None
+        state.flows, state.carry_kg, state.tries, state.was_absent = no_flows(count), [0.0] * count, 0, False
+
+    def _fault_of(self, waiting: Reading, now: Reading, is_next_explained: bool) -> Cause | None:
+        trusted = self.state.trusted
+        if trusted is None:
+            return None
+        if _is_another_meter(trusted, waiting) or not self._is_possible(trusted, waiting):
+            return Cause.JUMPED
+        if waiting.flows.unseen_s or self.state.was_absent:
+            return None
+        surplus_kg = _surplus_kg(trusted, waiting)
+        if _has_stalled(trusted, waiting) or _has_stalled(waiting, now):
+            return Cause.STALLED
+        if is_next_explained:  # a lasting difference is weighed minute by minute, but one that came once was a jump
+            return Cause.STALLED if max(surplus_kg, key=abs) < 0 else Cause.JUMPED
+        return None
+
+    def _accept(self, reading: Reading, fault: Cause | None = None) -> Gain:
+        state, start, flows = self.state, self.state.trusted, reading.flows
+        surplus_kg = _surplus_kg(start, reading) if start else [0.0] * len(reading.totals_kg)
+        start_s = start.end_s if start else reading.end_s
+        is_gap = state.was_absent or (flows.unseen_s > 0 and reading.end_s - start_s > EVERY_S + 2) or flows.is_untimed
+        if fault is None:
+            for at, (step_kg, flow_kg_h) in enumerate(zip(reading.steps_kg, reading.flows_kg_h, strict=True)):
+                owed_kg = surplus_kg[at] + state.carry_kg[at]
+                most_kg = 0.0 if flows.unseen_s or is_gap else step_kg + abs(flow_kg_h) / 3600
+                state.carry_kg[at] = min(max(owed_kg, -most_kg), most_kg)
+                surplus_kg[at] = owed_kg - state.carry_kg[at]
+        else:
+            state.carry_kg = [0.0] * len(surplus_kg)
+        has_serials = start is not None and start.serials == reading.serials and not isnan(sum(reading.serials))
+        gain = Gain(start_s, reading, surplus_kg, fault, is_gap, state.was_absent, has_serials)
+        state.flows, reading.flows = state.flows.since(flows), no_flows(len(surplus_kg))
+        state.trusted, state.waiting, state.tries, state.was_absent = reading, None, 0, False
+        return gain
+
+    def _fallen(self, reading: Reading) -> list[int]:
+        """The places of the totalisers that are far below the trusted reading."""
+        if (trusted := self.state.trusted) is None:
+            return []
+        return [at for at, total_kg in enumerate(reading.totals_kg) if total_kg < trusted.totals_kg[at] / 2 - _DRAIN_KG]
+
+    def _has_fallen(self, reading: Reading) -> bool:
+        return bool(self._fallen(reading))
+
+    def _is_possible(self, first: Reading, second: Reading) -> bool:
+        flows = second.flows.since(first.flows)
+        hours = (second.end_s - first.end_s + 2 + UNTIMED_S * flows.is_untimed) / 3600
+        for at, meter in enumerate(self._plant.meters):
+            slack_kg = 2 * second.steps_kg[at] + (_DRAIN_KG if flows.unseen_s else 0.05)
+            least_kg = 4 * min(flows.flowed_kg[at], 0) - slack_kg
+            if not least_kg <= second.totals_kg[at] - first.totals_kg[at] <= meter.max_flow_kg_h * hours + slack_kg:
+                return False
+        return True
 
 
-class MeterInCycle(Struct, array_like=True):
-    """One meter during a cycle."""
-
-    start_kg: float  # its totaliser at the cycle's start
-    start_kg_h: float
-    flowed_kg: float = 0.0
-    flow_s: int = 0
-    stood_still: bool = False
+def _surplus_kg(first: Reading, second: Reading) -> list[float]:
+    columns = second.totals_kg, first.totals_kg, second.flows.flowed_kg, first.flows.flowed_kg
+    return [now - then - (flowed - before) for now, then, flowed, before in zip(*columns, strict=True)]
 
 
-class Cycle(Struct):
-    """The time since the last trusted reading of an engine's totalisers, and what has been seen in it."""
-
-    start_s: int = 0
-    # None: there is no trusted reading to count from.
-    meters: list[MeterInCycle] | None = field(default=None, name="dials")
-    # What would be booked without the totalisers.
-    fallback: list[FuelInterval] = field(default_factory=list, name="pieces")
-    seen_s: int = 0
-    flow_s: int = 0
-    held_s: int = 0
-    alarm_s: int = 0
-    is_suspect: bool = False
-    is_untimed: bool = False  # it holds a boot with no trusted clock, so it may be far longer than it looks
+def _fits(first: Reading, second: Reading) -> bool:
+    """The flow was known throughout, and each totaliser gained what flowed."""
+    flows = second.flows.since(first.flows)
+    if flows.unseen_s:
+        return False
+    for at, surplus_kg in enumerate(_surplus_kg(first, second)):
+        timing_kg = 2 * max(abs(first.flows_kg_h[at]), abs(second.flows_kg_h[at]), TRICKLE_KG_H) / 3600
+        allowed_kg = 0.02 * abs(flows.flowed_kg[at]) + timing_kg + 2 * flows.rough_kg[at] + 2 * second.steps_kg[at]
+        if abs(surplus_kg) > allowed_kg + TRICKLE_KG_H * min(second.end_s - first.end_s, 60) / 3600:
+            return False
+    return True
 
 
-class Limits(NamedTuple):
-    """An engine's meters, and the most that it can burn: by its rating, or as a multiple of the most seen so far."""
-
-    signs: list[int]
-    max_flows_kg_h: list[float]
-    rated_kg_h: float = 0.0
-    times_peak: float = 0.0
-
-    def max_burn_kg_h(self, peak_kg_h: float) -> float:
-        return self.rated_kg_h or (self.times_peak * peak_kg_h if peak_kg_h > TRICKLE_KG_H else inf)
+def _has_stood(first: Reading, second: Reading, places: list[int]) -> bool:
+    return all(first.totals_kg[at] == second.totals_kg[at] for at in places)
 
 
-def have_moved(meters: list[MeterInCycle], second: Second) -> bool:
-    """Take in a second. Says whether each totaliser has either moved in this cycle, or had too little flow to move."""
-    all_moved = True
-    for meter, flow_kg_h, total_kg, resolution_kg in zip(
-        meters, second.flows_kg_h, second.totals_kg, second.resolutions_kg, strict=True
-    ):
-        meter.flow_s += not isnan(flow_kg_h)
-        if abs(flow_kg_h) > TRICKLE_KG_H:
-            meter.flowed_kg += flow_kg_h / 3600
-            if total_kg == meter.start_kg:
-                # A coarse totaliser is waited for too, so that a cycle never starts on one that has stuck.
-                meter.stood_still = meter.stood_still or abs(meter.flowed_kg) > 2 * resolution_kg
-                all_moved = False
-    return all_moved
+def _has_stalled(first: Reading, second: Reading) -> bool:
+    flowed_kg = second.flows.since(first.flows).flowed_kg
+    least_kg = TRICKLE_KG_H * (second.end_s - first.end_s) / 3600
+    return any(
+        _has_stood(first, second, [at]) and amount_kg > least_kg + 2 * second.steps_kg[at]
+        for at, amount_kg in enumerate(flowed_kg)
+    )
 
 
-class TotaliserGains(NamedTuple):
-    """What each totaliser gained in a cycle that `second` ends, and the burn that this adds up to."""
-
-    cycle: Cycle
-    meters: list[MeterInCycle]
-    second: Second
-    gains_kg: list[float]
-    net_kg: float
-
-
-def fault_in(gains: TotaliserGains, length_s: int, limits: Limits, peak_kg_h: float, has_return_flow: bool) -> str:
-    """Why the totalisers cannot be believed over a cycle of this length, or "" if they can."""
-    cycle, gap_s = gains.cycle, length_s - gains.cycle.flow_s
-    if _has_jumped(gains, length_s, limits):
-        return "reset"
-    if _falls_short(gains, length_s):
-        return "stalled"
-    if length_s > BRIEF_S:
-        slack_kg = 2 * sum(gains.second.resolutions_kg) + 0.2
-        most_kg = limits.max_burn_kg_h(max(peak_kg_h, gains.second.net_kg_h)) * length_s / 3600
-        if not -0.01 * max(gains.gains_kg) - slack_kg <= gains.net_kg <= most_kg + slack_kg:
-            return "reset"
-        if gap_s > BRIEF_S and _lost_power(gains, length_s, slack_kg, limits.signs if has_return_flow else []):
-            return "stalled"
-    return "alarm" if is_mostly_alarm(cycle, length_s) else ""
-
-
-def is_mostly_alarm(cycle: Cycle, length_s: int) -> bool:
-    """Meters that boot with the gateway start in alarm, and that must not cost the whole night's recovery."""
-    return cycle.alarm_s > 0 and 10 * cycle.alarm_s > length_s - cycle.flow_s
-
-
-def _has_jumped(gains: TotaliserGains, length_s: int, limits: Limits) -> bool:
-    """Overflow, reset and replacement show as a change that no flow could make."""
-    for meter, gain_kg, resolution_kg, max_kg_h in zip(
-        gains.meters, gains.gains_kg, gains.second.resolutions_kg, limits.max_flows_kg_h, strict=True
-    ):
-        # A reading may be a few seconds old, and fuel can drain backwards through a stopped meter.
-        least_kg = 4 * min(meter.flowed_kg, 0) - 2 * resolution_kg - (0.05 if length_s <= BRIEF_S else 0.5)
-        most_kg = max_kg_h * (length_s + 2) / 3600
-        if meter.flow_s == length_s:
-            most_kg = min(most_kg, 4 * abs(meter.flowed_kg) + _AHEAD_KG_H * (length_s + 2) / 3600)
-        if not least_kg <= gain_kg <= most_kg + resolution_kg:
-            return True
-    return False
-
-
-def _falls_short(gains: TotaliserGains, length_s: int) -> bool:
-    """A totaliser stood still while fuel flowed, or did not count the few seconds in which its meter was away."""
-    cycle, second = gains.cycle, gains.second
-    was_briefly_away = (cycle.held_s or cycle.flow_s < length_s) and length_s - cycle.flow_s <= BRIEF_S
-    for meter, gain_kg, resolution_kg, now_kg_h in zip(
-        gains.meters, gains.gains_kg, second.resolutions_kg, second.flows_kg_h, strict=True
-    ):
-        # One slow reading at the end of a night is no reason to doubt the night.
-        if (
-            meter.stood_still
-            and (meter.flow_s > BRIEF_S or length_s < 60)
-            and gain_kg < 0.6 * meter.flowed_kg - 2 * resolution_kg
-        ):
-            return True
-        if was_briefly_away and meter.start_kg_h > TRICKLE_KG_H and now_kg_h > TRICKLE_KG_H:
-            kg_per_s = min(meter.start_kg_h, now_kg_h) / 3600
-            flowed_kg = min(meter.flowed_kg + kg_per_s * (length_s - meter.flow_s), kg_per_s * length_s)
-            if gain_kg < 0.9 * flowed_kg - 2 * kg_per_s - 2 * resolution_kg:
-                return True
-    return False
-
-
-def _lost_power(gains: TotaliserGains, length_s: int, slack_kg: float, signs: list[int]) -> bool:
-    """A meter that loses power in a gap stops counting, and says nothing of it when it comes back."""
-    cycle, second = gains.cycle, gains.second
-    # Fuel flowed through it at both ends of a gap that was short, or in which the gateway stayed on.
-    if 2 * cycle.seen_s > length_s or length_s < 3600:
-        for meter, gain_kg, now_kg_h in zip(gains.meters, gains.gains_kg, second.flows_kg_h, strict=True):
-            if meter.start_kg_h > TRICKLE_KG_H and now_kg_h > TRICKLE_KG_H:
-                least_kg = min(meter.start_kg_h, now_kg_h) / 3600 * min(0.3 * length_s, 20)
-                if gain_kg + sum(second.resolutions_kg) < least_kg:
-                    return True
-    for sign, gain_kg in zip(signs, gains.gains_kg, strict=False):
-        if sign < 0 and gain_kg + slack_kg < 0.02 * max(gains.gains_kg):
-            return True
-    if sum(interval.length_s for interval in cycle.fallback if interval.kind != "missing") > 0.95 * length_s:
-        modelled_kg = sum(interval.fuel_kg for interval in cycle.fallback)
-        return modelled_kg > slack_kg and not modelled_kg / 2 - slack_kg <= gains.net_kg <= 2 * modelled_kg + slack_kg
-    return False
+def _is_another_meter(first: Reading, second: Reading) -> bool:
+    return any(a != b and not isnan(a + b) for a, b in zip(first.serials, second.serials, strict=True))

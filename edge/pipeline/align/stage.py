@@ -15,7 +15,7 @@ from filters.fill import last_known_places
 # Rows go on this long after the last event: enough for every value to go stale and for the filters to empty.
 TAIL_S = 14
 # Working columns that hold nothing over: a totaliser counts only in the second in which it was read.
-_MOMENTARY = ("/total_kg", "/step_kg")
+_MOMENTARY = ("/total_kg", "/step_kg", "/serial")
 _WORK_MAX_AGE_S = 5
 T = TypeVar("T", int, float)
 

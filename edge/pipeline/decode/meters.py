@@ -25,6 +25,7 @@ class MeteringState(Struct):
     meters: dict[str, MeterState] = {}
     flow_ms: dict[str, int] = {}  # when each meter's flow was last asked for
     total_ms: dict[str, int] = {}
+    addresses: dict[str, int] = {}  # to know a meter again under another name
 
 
 class _Meter:
@@ -42,7 +43,10 @@ class _Meter:
         self.signs = config.consumers[consumer].signs if consumer else {name: 1}
         self.net = out.slot(f"{consumer}_fuel_kg_h") if consumer else None
         self.partners = [other for other in self.signs if other != name]
-        self.totals = [(other, out.slot(f"{other}/total_kg"), out.slot(f"{other}/step_kg")) for other in self.signs]
+        self.totals = [
+            (name, out.slot(f"{name}/total_kg"), out.slot(f"{name}/step_kg"), out.slot(f"{name}/serial"))
+            for name in self.signs
+        ]
 
     def is_paired(self, asked_ms: dict[str, int], sent_ms: int, time_ms: int) -> bool:
         """Note a read, and say whether the partners' last ones belong to the same sweep.
@@ -81,7 +85,7 @@ class Metering:
         if now.alarms:
             if not was_in_alarm:
                 # The status is read after the values, so those of this sweep are already doubtful.
-                for slot in (meter.flow, meter.net, meter.health, *(total for _, total, _ in meter.totals)):
+                for slot in (meter.flow, meter.net, meter.health, *(total for _, total, _, _ in meter.totals)):
                     if slot is not None:
                         out.retract(second, slot)
             out.readings += (second, meter.health, ALARM, second, meter.flow, nan)
@@ -100,10 +104,12 @@ class Metering:
         if now.warnings and meter.net is not None:
             out.flags += (second, meter.net, Quality.SUSPECT.value)
         if has_total and meter.is_paired(state.total_ms, sent_ms, time_ms):
-            for name, total_slot, step_slot in meter.totals:
+            for name, total_slot, step_slot, serial_slot in meter.totals:
                 each = state.meters[name]
                 if not each.alarms and not isnan(each.total_step_kg):
                     out.readings += (second, total_slot, each.total_kg, second, step_slot, each.total_step_kg)
+                    if not isnan(each.serial):
+                        out.readings += (second, serial_slot, each.serial)
 
 
 def meter_health(meter: MeterState, now_ms: int) -> MeterHealth:

@@ -11,6 +11,7 @@ from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.meters import Metering, MeteringState
 from edge.pipeline.decode.sources import Sensors, SensorState
+from edge.pipeline.renames import former_names
 from edge.pipeline.stage import Stage
 from edge.pipeline.state import unpack
 from edge.records.events import GATEWAY, JUNK, LOST, NMEA, RX, TCP_RX, TCP_TX, TX, Event
@@ -45,6 +46,7 @@ class _RunningSums(Struct):
 
 class _MeteringSums(Struct):
     meters: dict[str, _RunningSums]
+    addresses: dict[str, int] = {}
 
 
 class _SumsOnly(Struct):
@@ -59,7 +61,10 @@ class Decoder(Stage):
     state: DecodeState
 
     def __init__(self, config: Config) -> None:
-        self.state = DecodeState(metering=MeteringState({name: MeterState() for name in config.meters}))
+        addresses = {name: meter.address for name, meter in config.meters.items()}
+        self.state = DecodeState(
+            metering=MeteringState({name: MeterState() for name in addresses}, addresses=addresses)
+        )
         self._sensors = Sensors(config)
         self._metering = Metering(config, self.state.collected)
 
@@ -129,13 +134,16 @@ class Decoder(Stage):
         A volumetric meter's mass is such a sum, which must not start again when the rest of the state does.
         """
         try:
-            old = unpack(old_state, _SumsOnly).metering.meters
+            old, new = unpack(old_state, _SumsOnly).metering, self.state.metering
         except ValueError:
             return False
-        for name, meter in self.state.metering.meters.items():
-            if was := old.get(name):
-                meter.total_kg, meter.volume_m3, meter.overflow = was.total_kg, was.volume_m3, was.overflow
-        return True
+        formers = former_names(
+            *({name: (each.addresses.get(name), name) for name in each.meters} for each in (old, new))
+        )
+        for name, former in formers.items():
+            meter, was = new.meters[name], old.meters[former]
+            meter.total_kg, meter.volume_m3, meter.overflow = was.total_kg, was.volume_m3, was.overflow
+        return len(formers) == min(len(old.meters), len(new.meters))
 
     def close_second(self) -> None:
         """End the open second early. Whatever still carries its stamp counts in the next."""

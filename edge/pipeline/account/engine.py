@@ -1,0 +1,255 @@
+"""One engine's account: when each stretch is examined, and when it is settled."""
+
+from functools import partial
+from itertools import groupby
+
+from msgspec import Struct, field
+
+from edge.pipeline.account import checks
+from edge.pipeline.account.causes import WORDING, Alarm, Cause
+from edge.pipeline.account.evidence import UNKNOWN, Part, Second, Stretch, joined
+from edge.pipeline.account.gather import Gatherer, GatherState
+from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.timeline import Interval, Timeline, TimelineState, intervals_of
+from edge.pipeline.account.totalisers import EVERY_S, TotaliserState, no_flows
+from edge.pipeline.account.usual import Usual
+from edge.pipeline.account.verdict import Departure, departure_of, judge
+
+# A stretch stays unsettled for this long, so that a fault that is found later can be dated from its start.
+UNSETTLED_S = 180
+# Silent meters are waited for through this much running time of the gateway.
+MAX_PENDING_S = 14 * 86_400
+# With the flow known, a totaliser that is not read is waited for only briefly. So is a meter that stays in alarm.
+_PATIENCE_S = 45
+_LASTING_MINUTES = 3
+# To keep the saved state small, older stretches that wait are joined, on the finest of these grids that is enough.
+_MAX_STRETCHES = 90
+_GRIDS_S = (900, 3600, 6 * 3600, 86_400, 7 * 86_400)
+# A longer hole in time is a clock being set, not a vessel laid up.
+_MAX_TIME_OFF_S = 3 * 365 * 86_400
+
+
+class EngineState(Struct):
+    """All that one engine's account remembers between rows, and across a restart."""
+
+    plant: Plant
+    gathered: GatherState
+    usual: Usual = field(default_factory=Usual)
+    timeline: TimelineState = field(default_factory=TimelineState)
+    outside_count: int = 0  # the latest minutes in a row whose burn was outside the usual range
+    in_dispute: bool = False
+    has_just_booted: bool = False  # with no trusted clock
+
+
+def new_engine_state(plant: Plant) -> EngineState:
+    return EngineState(plant, GatherState(TotaliserState(no_flows(len(plant.meters)))))
+
+
+class EngineAccount:
+    """Takes one engine's seconds in rising time, and appends to `settled` the intervals that can no longer change.
+
+    The caller empties `settled`, and clears `alarm`, which is set whenever a stretch has been examined.
+    """
+
+    def __init__(self, state: EngineState) -> None:
+        self.state = state
+        self.settled: list[Interval] = []
+        self.alarm: Alarm | None = None
+        self._plant, self._usual, self._stretches = state.plant, state.usual, state.gathered.stretches
+        self._gatherer = Gatherer(state.gathered, state.plant, state.usual)
+        self._timeline = Timeline(state.timeline, state.plant)
+
+    def take(self, second: Second) -> None:
+        next_s = self.state.gathered.next_s
+        if next_s is not None and second.time_s != next_s:
+            if second.time_s < next_s:
+                return
+            if second.time_s - next_s > _MAX_TIME_OFF_S:
+                self.clock_stepped(second.time_s - next_s)
+        if self.state.has_just_booted:
+            self._take_first_after_boot(second)
+        else:
+            self._gatherer.take(second)
+        if second.time_s % EVERY_S == EVERY_S - 1:
+            self._advance(is_closing=False)
+
+    def close(self) -> None:
+        """The gateway stops or starts here. Settle all that does not wait for a meter or for the clock."""
+        self._advance(is_closing=True)
+
+    def finish(self) -> None:
+        """No more readings will come, or none that can be compared with the earlier ones."""
+        self._gatherer.fill_in()
+        if self._stretches and (trusted := self.state.gathered.totalisers.trusted):
+            carry_kg = self._plant.net(self.state.gathered.totalisers.carry_kg)
+            self._stretches[-1].unsure_kg += abs(carry_kg) + sum(trusted.steps_kg)
+        self._gatherer.totalisers.forget()
+        self._advance(is_closing=True, is_final=True)
+
+    def provisional(self) -> list[Interval]:
+        """What has been examined and not yet given out, as it stands."""
+        examined = (stretch for stretch in self._stretches if stretch.departure is not None)
+        unsettled = [interval for stretch in examined for interval in self._intervals(stretch)]
+        return [*self.state.timeline.waiting, *unsettled]
+
+    def booted(self) -> None:
+        if self.state.timeline.is_unverified:
+            self._timeline.give_up_dating()
+
+    def clock_verified(self, is_verified: bool) -> None:
+        state, timeline = self.state, self.state.timeline
+        if is_verified and timeline.time_off_s:
+            self._time_the_gap(*timeline.time_off_s)
+            timeline.time_off_s = timeline.untimed = None
+        state.has_just_booted = not is_verified and timeline.time_off_s is None
+        timeline.is_unverified = not is_verified
+
+    def clock_stepped(self, step_s: int) -> None:
+        """All that is pending moves with the clock."""
+        gathered, untimed = self.state.gathered, self.state.timeline.untimed
+        if gathered.next_s is None:
+            return
+        self._gatherer.fill_in()
+        moved = self._timeline.clock_stepped(step_s, gathered.next_s)
+        for stretch in [*self._stretches, *filter(None, [untimed])]:
+            length_s = stretch.length_s
+            stretch.start_s, stretch.end_s = moved(stretch.start_s), moved(stretch.end_s)
+            _lengthen_time_off(stretch, stretch.length_s - length_s)
+        totalisers = gathered.totalisers
+        for reading in filter(None, (totalisers.trusted, totalisers.waiting)):
+            reading.end_s = moved(reading.end_s)
+        gathered.next_s, totalisers.looked_s = moved(gathered.next_s), moved(totalisers.looked_s)
+        gathered.last_seen, gathered.last_fix = (
+            second and second._replace(time_s=moved(second.time_s))
+            for second in (gathered.last_seen, gathered.last_fix)
+        )
+        gathered.failing_since_s, gathered.unchanged = {}, None
+
+    def _take_first_after_boot(self, second: Second) -> None:
+        """Its second joins the time off, which so exists even if the clock has carried on from where it stopped."""
+        next_s, self.state.has_just_booted = self.state.gathered.next_s, False
+        if next_s is None:
+            self.state.timeline.time_off_s = second.time_s - 1, second.time_s
+            self._gatherer.take(second)
+        else:
+            self.state.timeline.time_off_s = next_s, second.time_s + 1
+            self._gatherer.add_time_off(second.time_s + 1, is_untimed=True)
+
+    def _time_the_gap(self, start_s: int, end_s: int) -> None:
+        timeline, totalisers = self.state.timeline, self.state.gathered.totalisers
+        for stretch in self._stretches:
+            if stretch.start_s <= start_s and end_s <= stretch.end_s:
+                stretch.is_untimed = False
+        if gap := timeline.untimed:
+            gap.is_untimed = False
+            judged = self._intervals(gap)[0]
+            timeline.waiting = [judged if each.start_s == gap.start_s else each for each in timeline.waiting]
+        if not any(stretch.is_untimed for stretch in self._stretches):
+            totalisers.flows.is_untimed = False
+            if totalisers.waiting:
+                totalisers.waiting.flows.is_untimed = False
+
+    def _advance(self, is_closing: bool, is_final: bool = False) -> None:
+        stretches, now_s = self._stretches, self.state.gathered.next_s or 0
+        self._gatherer.note_scenes(is_last_chance=is_final)
+        self._give_up_if_due()
+        for stretch in stretches:
+            if stretch.departure is None:
+                if not self._is_ready(stretch, now_s, is_closing):
+                    break
+                self._examine(stretch)
+        while stretches and stretches[0].departure is not None:
+            if not is_closing and now_s - stretches[0].end_s < UNSETTLED_S and stretches[0].is_seen:
+                break
+            self._settle(stretches.pop(0))
+        if len(stretches) > _MAX_STRETCHES:
+            self._join_oldest()
+        if self.state.timeline.waiting:
+            self.settled += self._timeline.release(now_s, is_final)
+
+    def _is_ready(self, stretch: Stretch, now_s: int, is_closing: bool) -> bool:
+        is_last = stretch is self._stretches[-1]
+        if is_last and not is_closing and stretch.end_s % 60:
+            return False
+        trusted = self.state.gathered.totalisers.trusted
+        is_awaited = trusted is not None and trusted.end_s < stretch.end_s
+        if stretch.is_seen:
+            is_overdue = is_closing or now_s - stretch.end_s > _PATIENCE_S
+            return not is_awaited or (is_overdue and not self._gatherer.totalisers.is_awaited)
+        return not is_awaited and stretch.after is not None
+
+    def _give_up_if_due(self) -> None:
+        """Stop waiting for totalisers that will not come, or would not be believed."""
+        if (trusted := self.state.gathered.totalisers.trusted) is None or self._stretches[-1:] == []:
+            return
+        unseen = [each for each in self._stretches if not each.is_seen and each.end_s > trusted.end_s]
+        if not unseen:
+            return
+        length_s, alarm_s = sum(each.length_s for each in unseen), sum(each.alarm_s for each in unseen)
+        is_in_alarm = alarm_s > _PATIENCE_S and 10 * alarm_s > length_s and not any(e.is_untimed for e in unseen)
+        # The flow is back, but the totalisers are not.
+        is_unread = self._stretches[-1].is_seen and self._stretches[-1].end_s - unseen[-1].end_s > 600
+        if is_in_alarm or is_unread or length_s - sum(each.off_s for each in unseen) > MAX_PENDING_S:
+            self._gatherer.totalisers.forget()
+
+    def _examine(self, stretch: Stretch) -> None:
+        """One odd minute is a manoeuvre. A lasting or a gross departure is a dispute, and so are its edges."""
+        state = self.state
+        verdict = judge(stretch, self._plant, self._usual)
+        departure, ratio = departure_of(verdict, stretch, self._plant, self._usual)
+        stretch.departure = departure
+        state.outside_count = state.outside_count + 1 if departure >= Departure.OUTSIDE else 0
+        is_lasting = state.outside_count >= _LASTING_MINUTES
+        stretch.is_disputed = state.in_dispute
+        state.in_dispute = is_lasting or departure == Departure.FAR or (state.in_dispute and departure > 0)
+        if state.in_dispute:
+            for earlier in reversed(self._stretches[: self._stretches.index(stretch) + 1]):
+                earlier.is_disputed = True
+                if not earlier.departure:
+                    break
+        if is_lasting and verdict.kind == "measured":
+            self._usual.disputed_ratio = ratio
+        alarms = [WORDING[cause].alarm for cause in verdict.causes if WORDING[cause].alarm]
+        self.alarm = self.alarm or min(
+            alarms, default=Alarm.DOUBT if state.in_dispute and stretch.is_seen else Alarm.NONE
+        )
+
+    def _settle(self, stretch: Stretch) -> None:
+        verdict, usual = judge(stretch, self._plant, self._usual), self._usual
+        if stretch.is_seen and verdict.kind == "measured":
+            if not verdict.causes and stretch.departure in (Departure.NONE, Departure.SLIGHT):
+                usual.learn(stretch, self._plant, verdict.burn.kg)
+            elif verdict.causes == (Cause.UNUSUAL,):
+                usual.reconsider(stretch, self._plant, verdict.burn.kg)
+            elif checks.is_light(stretch, usual) and Cause.WARNING not in stretch.faults:
+                usual.learn_density(stretch, weight=0.1)  # it may be another fuel
+        timeline = self.state.timeline
+        if stretch.is_untimed and timeline.time_off_s and stretch.end_s >= timeline.time_off_s[1]:
+            timeline.untimed = stretch
+        timeline.waiting += intervals_of(stretch, verdict)
+
+    def _intervals(self, stretch: Stretch) -> list[Interval]:
+        return intervals_of(stretch, judge(stretch, self._plant, self._usual))
+
+    def _join_oldest(self) -> None:
+        stretches = self._stretches
+        first, end = sum(each.departure is not None for each in stretches), len(stretches) - _MAX_STRETCHES // 3
+        for grid_s in _GRIDS_S:
+            groups = [list(group) for _, group in groupby(stretches[first:end], partial(_slot, grid_s))]
+            if len(groups) <= _MAX_STRETCHES // 2:
+                break
+        stretches[first:end] = [joined(group) if len(group) > 1 else group[0] for group in groups]
+
+
+def _slot(grid_s: int, stretch: Stretch) -> tuple[int, bool]:
+    return stretch.start_s // grid_s, stretch.is_seen and grid_s == _GRIDS_S[0]
+
+
+def _lengthen_time_off(stretch: Stretch, extra_s: int) -> None:
+    if extra_s:
+        stretch.off_s += extra_s
+        stretch.compared_s += extra_s if stretch.compared_s else 0
+        part = next(
+            (part for part in stretch.parts if (part.activity, part.engine) == ("", UNKNOWN)), Part("", UNKNOWN)
+        )
+        part.seconds += extra_s

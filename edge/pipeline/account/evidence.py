@@ -1,0 +1,154 @@
+"""What was seen of one engine: each second, and the sums of a stretch of its time."""
+
+from math import inf, log2, nan
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from edge.pipeline.account.causes import Cause
+
+# A flow that is unknown for no longer than this is taken from the readings on either side.
+BRIEF_S = 10
+# Below this a meter's low-flow cut-off may rightly show nothing.
+TRICKLE_KG_H = 1.0
+
+# What the other sensors say of the engine.
+UNKNOWN = 0
+TURNING = 1  # and the model knows what that takes
+SHAFT_STOPPED = 2  # the engine may be running declutched
+STOPPED = 3
+UNPOWERED = 4  # she lies still, and its tachometer and all its meters are silent
+TRAILING = 5  # the shaft turns slowly with no fuel, while another engine may be driving her
+
+
+class Second(NamedTuple):
+    """What is known of one second. The lists have an entry for each meter, and NaN is unknown."""
+
+    time_s: int
+    net_kg_h: float  # known only if every meter's flow was read in this second
+    flows_kg_h: list[float]
+    totals_kg: list[float]
+    steps_kg: list[float]  # each totaliser's resolution
+    serials: list[float]
+    failed: int = 0  # a bit for each of checks.EACH_SECOND that it fails
+    engine: int = UNKNOWN
+    expected_kg_h: float = nan  # by the frozen model
+    activity: str = ""
+    sog_kn: float = nan
+    lat_deg: float = nan
+    lon_deg: float = nan
+    density_kg_m3: float = nan  # in the supply meter, while fuel flows
+    temperature_c: float = nan
+
+
+class Scene(Struct, array_like=True):
+    """How things stood at one end of a stretch in which the flow was not seen."""
+
+    flows_kg_h: list[float]  # 0 if unknown
+    activity: str = ""
+    sog_kn: float = nan
+    lat_deg: float = nan
+    lon_deg: float = nan
+    # How far she may have sailed between the fix and the stretch.
+    offset_nm: float = 0.0
+
+
+class Part(Struct, array_like=True):
+    """The seconds of a stretch that have the same activity and the same state of the engine."""
+
+    activity: str
+    engine: int
+    seconds: int = 0
+    flow_kg: float = 0.0
+    expected_kg: float = 0.0
+
+
+class Stretch(Struct, omit_defaults=True):
+    """The sums of up to a minute of one engine's time, or of a whole gap. Lists have an entry for each meter."""
+
+    start_s: int
+    end_s: int
+    is_seen: bool  # the flow is known throughout; if not, it is known nowhere, except inside a gap
+    parts: list[Part]
+    flowed_kg: list[float]
+    # How much the flows changed from second to second, which bounds the error of sampling them.
+    rough_kg: list[float]
+    surplus_kg: list[float]  # what the totalisers gained beyond the flows
+    compared_s: int = 0  # the seconds for which that is known
+    is_gap: bool = False  # its totalisers were read only at its ends
+    totals_kg: list[float] | None = None  # as last read in it
+    step_kg: float = 0.0  # the sum of their resolutions
+    has_serials: bool = False  # every meter proved to be the same one at both ends
+    unsure_kg: float = 0.0  # by how much the meters' figure may be out, beyond their accuracy
+    guessed_kg: float = 0.0  # and the flow's alone, for seconds that were filled in
+    faults: list[Cause] = []  # the checks that failed
+    failed_s: int = 0  # seconds that failed a check on the lines, however briefly
+    alarm_s: int = 0
+    off_s: int = 0  # with the gateway off
+    is_untimed: bool = False  # it holds a boot with no trusted clock, so it may be far longer than it looks
+    least_expected_kg_h: float = inf
+    most_expected_kg_h: float = 0.0
+    distance_nm: float = 0.0  # sailed while the gateway was on
+    density_s: int = 0
+    density_sum: float = 0.0
+    temperature_sum: float = 0.0
+    before: Scene | None = None
+    after: Scene | None = None
+    rejected_kg: float | None = None  # what the totalisers gained in a gap that starts here, if it was not believed
+    departure: int | None = None  # from the usual burn, as checks.Departure; None until it has been examined
+    is_disputed: bool = False  # it is part of a lasting departure, or next to one
+
+    @property
+    def length_s(self) -> int:
+        return self.end_s - self.start_s
+
+    @property
+    def counted_kg(self) -> list[float]:
+        return [flowed + surplus for flowed, surplus in zip(self.flowed_kg, self.surplus_kg, strict=True)]
+
+    def seconds_with(self, *states: int) -> int:
+        return sum([part.seconds for part in self.parts if part.engine in states])
+
+    def fail(self, cause: Cause) -> None:
+        if cause not in self.faults:
+            self.faults.append(cause)
+
+
+def empty_stretch(start_s: int, is_seen: bool, meter_count: int) -> Stretch:
+    return Stretch(start_s, start_s, is_seen, [], [0.0] * meter_count, [0.0] * meter_count, [0.0] * meter_count)
+
+
+def level_of(amount_per_hour: float) -> int:
+    """Rates within about 40% of each other share a level."""
+    return round(2 * log2(max(amount_per_hour, 0.1)))
+
+
+def joined(stretches: list[Stretch]) -> Stretch:
+    """Consecutive stretches as one, which no longer knows the order of its parts."""
+    first, last = stretches[0], stretches[-1]
+    whole = empty_stretch(first.start_s, all(each.is_seen for each in stretches), len(first.flowed_kg))
+    whole.end_s, whole.before, whole.after = last.end_s, first.before, last.after
+    parts: dict[tuple[int, int, str], Part] = {}
+    for each in stretches:
+        for name in ("flowed_kg", "rough_kg", "surplus_kg"):
+            setattr(whole, name, [a + b for a, b in zip(getattr(whole, name), getattr(each, name), strict=True)])
+        for name in _SUMS:
+            setattr(whole, name, getattr(whole, name) + getattr(each, name))
+        whole.is_untimed |= each.is_untimed
+        whole.is_gap |= each.is_gap
+        whole.totals_kg, whole.step_kg = each.totals_kg or whole.totals_kg, max(whole.step_kg, each.step_kg)
+        for part in each.parts:
+            key = part.engine, level_of(3600 * part.expected_kg / part.seconds), part.activity
+            sums = parts.setdefault(key, Part(part.activity, part.engine))
+            sums.seconds += part.seconds
+            sums.flow_kg += part.flow_kg
+            sums.expected_kg += part.expected_kg
+    whole.parts = list(parts.values())
+    whole.faults = list(dict.fromkeys(cause for each in stretches for cause in each.faults))
+    return whole
+
+
+_SUMS = (
+    *("compared_s", "unsure_kg", "guessed_kg", "failed_s", "alarm_s", "off_s"),
+    *("distance_nm", "density_s", "density_sum", "temperature_sum"),
+)

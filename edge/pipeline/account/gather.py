@@ -1,0 +1,281 @@
+"""Adding up one engine's seconds into stretches, and giving each stretch its share of what the totalisers gained."""
+
+from math import inf, isnan, nan
+
+from msgspec import Struct
+
+from edge.pipeline.account import checks
+from edge.pipeline.account.causes import Cause
+from edge.pipeline.account.evidence import (
+    BRIEF_S,
+    SHAFT_STOPPED,
+    STOPPED,
+    TRICKLE_KG_H,
+    UNKNOWN,
+    UNPOWERED,
+    Part,
+    Scene,
+    Second,
+    Stretch,
+    empty_stretch,
+    joined,
+)
+from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.totalisers import EVERY_S, Gain, Totalisers, TotaliserState
+from edge.pipeline.account.usual import Usual
+from edge.pipeline.account.verdict import judge
+
+# How long after a gap a position is waited for, and how old one before it may be.
+FIX_PATIENCE_S = 120
+_RUNNING_KG_H = 3.0
+_ALARM_BIT = checks.BIT[Cause.ALARM]
+
+
+class GatherState(Struct):
+    """The stretches that are not yet settled, of which the last may still grow, and what the next second needs."""
+
+    totalisers: TotaliserState
+    stretches: list[Stretch] = []
+    next_s: int | None = None
+    unknown: list[Second] = []  # the latest seconds, if their flow is unknown but that may prove brief
+    is_unseen: bool = False  # it has not proved brief
+    last_seen: Second | None = None
+    last_fix: Second | None = None
+    failing_since_s: dict[Cause, int] = {}
+    # Since when the burn has not changed at all, and the least and the most that was expected meanwhile.
+    unchanged: tuple[int, float, float] | None = None
+
+
+class Gatherer:
+    """Takes one engine's seconds in rising time. Its stretches never overlap, and leave no time out."""
+
+    def __init__(self, state: GatherState, plant: Plant, usual: Usual) -> None:
+        self.state, self._plant, self._usual = state, plant, usual
+        self.totalisers = Totalisers(state.totalisers, plant)
+        self._count = len(plant.meters)
+
+    def take(self, second: Second) -> None:
+        state = self.state
+        if state.next_s is not None and second.time_s > state.next_s:
+            if state.is_unseen or second.time_s - state.next_s + len(state.unknown) > BRIEF_S:
+                self.add_time_off(second.time_s)
+            else:
+                void = [nan] * self._count
+                absent = Second(0, nan, void, void, void, void, activity=second.activity)
+                state.unknown += [absent._replace(time_s=time_s) for time_s in range(state.next_s, second.time_s)]
+        state.next_s = second.time_s + 1
+        if not isnan(second.net_kg_h):
+            if state.unknown:
+                self.fill_in(second)
+            self._add(second)
+        elif state.is_unseen:
+            self._add(second)
+        else:
+            state.unknown.append(second)
+            if len(state.unknown) > BRIEF_S:
+                self.leave_unseen()
+
+    def fill_in(self, following: Second | None = None) -> None:
+        """Give the briefly unknown seconds the mean of the flows on either side."""
+        state = self.state
+        ends = [end for end in (state.last_seen, following) if end]
+        if not ends:
+            self.leave_unseen()
+            return
+        flows_kg_h = [sum(each) / len(ends) for each in zip(*(end.flows_kg_h for end in ends), strict=True)]
+        net_kg_h = self._plant.net(flows_kg_h)
+        seconds, state.unknown = state.unknown, []
+        for second in seconds:
+            stretch = self._add(second._replace(net_kg_h=net_kg_h, flows_kg_h=flows_kg_h))
+            stretch.guessed_kg += (abs(net_kg_h - ends[0].net_kg_h) + 0.02 * abs(net_kg_h)) / 3600
+
+    def leave_unseen(self) -> None:
+        seconds, self.state.unknown = self.state.unknown, []
+        for second in seconds:
+            self._add(second)
+
+    def add_time_off(self, end_s: int, is_untimed: bool = False) -> None:
+        """The gateway was off from the last second until `end_s`."""
+        self.leave_unseen()
+        state = self.state
+        stretch = self._start_stretch(state.next_s or end_s, is_seen=False)
+        stretch.end_s, stretch.is_untimed = end_s, is_untimed
+        stretch.off_s = stretch.length_s
+        stretch.parts.append(Part("", UNKNOWN, stretch.length_s))
+        state.totalisers.flows.unseen_s += stretch.length_s
+        state.totalisers.flows.is_untimed |= is_untimed
+        state.next_s, state.is_unseen, state.failing_since_s, state.unchanged = end_s, True, {}, None
+
+    def note_scenes(self, is_last_chance: bool = False) -> None:
+        """Say how things stand after each unseen stretch, once a position has come or is overdue."""
+        now_s, fix = self.state.next_s or 0, self.state.last_fix
+        for stretch in reversed(self.state.stretches):
+            if stretch.after and not is_last_chance:
+                break
+            if not stretch.is_seen and not stretch.after:
+                has_fix = fix is not None and fix.time_s >= stretch.end_s + EVERY_S
+                if has_fix or is_last_chance or now_s >= stretch.end_s + FIX_PATIENCE_S:
+                    stretch.after = self._scene(stretch.end_s, is_after=True)
+
+    def _scene(self, time_s: int, is_after: bool = False) -> Scene:
+        seen, fix = self.state.last_seen, self.state.last_fix
+        is_known = seen is not None and (not is_after or seen.time_s >= time_s)
+        scene = Scene(seen.flows_kg_h, seen.activity) if seen and is_known else Scene([0.0] * self._count)
+        if fix and (fix.time_s >= time_s if is_after else time_s - fix.time_s <= FIX_PATIENCE_S or fix.sog_kn < 0.5):
+            scene.sog_kn, scene.lat_deg, scene.lon_deg = fix.sog_kn, fix.lat_deg, fix.lon_deg
+            scene.offset_nm = 0.0 if isnan(fix.sog_kn) else fix.sog_kn * abs(fix.time_s - time_s) / 3600
+        return scene
+
+    def _start_stretch(self, start_s: int, is_seen: bool) -> Stretch:
+        stretch = empty_stretch(start_s, is_seen, self._count)
+        if not is_seen:
+            stretch.before = self._scene(start_s)
+        self.state.stretches.append(stretch)
+        return stretch
+
+    def _add(self, second: Second) -> Stretch:
+        state, time_s = self.state, second.time_s
+        is_seen = not isnan(second.net_kg_h)
+        stretch = state.stretches[-1] if state.stretches else None
+        if stretch is None or time_s % 60 == 0 or stretch.is_seen != is_seen or stretch.departure is not None:
+            stretch = self._start_stretch(time_s, is_seen)
+        stretch.end_s, state.is_unseen = time_s + 1, not is_seen
+        engine = second.engine if is_seen and not second.failed else self._engine_unmetered(second)
+        part = stretch.parts[-1] if stretch.parts else None
+        if part is None or part.engine != engine or part.activity != second.activity:
+            stretch.parts.append(part := Part(second.activity, engine))
+        part.seconds += 1
+        self._add_others(stretch, part, second)
+        if second.failed or state.failing_since_s:
+            self._follow_checks(stretch, second)
+        if is_seen:
+            part.flow_kg += second.net_kg_h / 3600
+            self._add_flows(stretch, second)
+        else:
+            state.totalisers.flows.unseen_s += 1
+        is_due = time_s % EVERY_S == EVERY_S - 1 or time_s + 1 - state.totalisers.looked_s >= EVERY_S
+        if is_due and not isnan(sum(second.totals_kg)):
+            for gain in self.totalisers.read(second):
+                self._share_out(gain)
+        return stretch
+
+    def _engine_unmetered(self, second: Second) -> int:
+        """With no meter to confirm it, a stop is not believed if the last sound reading contradicted it."""
+        last = self.state.last_seen
+        if second.engine == STOPPED and last and last.engine == STOPPED and last.net_kg_h > _RUNNING_KG_H:
+            return SHAFT_STOPPED
+        if second.engine == UNPOWERED and not (last and last.activity in ("berth", "idle")):
+            return UNKNOWN
+        return second.engine
+
+    def _add_others(self, stretch: Stretch, part: Part, second: Second) -> None:
+        if (expected_kg_h := second.expected_kg_h) > 0:
+            part.expected_kg += expected_kg_h / 3600
+            if expected_kg_h < stretch.least_expected_kg_h:
+                stretch.least_expected_kg_h = expected_kg_h
+            if expected_kg_h > stretch.most_expected_kg_h:
+                stretch.most_expected_kg_h = expected_kg_h
+        if second.sog_kn > 0.5:  # less is the GPS's wander
+            stretch.distance_nm += second.sog_kn / 3600
+        if not isnan(second.lat_deg):
+            self.state.last_fix = second
+        if second.density_kg_m3 > 0:
+            stretch.density_s += 1
+            stretch.density_sum += second.density_kg_m3
+            stretch.temperature_sum += second.temperature_c
+
+    def _add_flows(self, stretch: Stretch, second: Second) -> None:
+        state, since = self.state, self.state.totalisers.flows
+        last = state.last_seen if state.last_seen and state.last_seen.time_s == second.time_s - 1 else second
+        for at, flow_kg_h in enumerate(second.flows_kg_h):
+            flowed_kg, rough_kg = flow_kg_h / 3600, abs(flow_kg_h - last.flows_kg_h[at]) / 3600
+            stretch.flowed_kg[at] += flowed_kg
+            since.flowed_kg[at] += flowed_kg
+            stretch.rough_kg[at] += rough_kg
+            since.rough_kg[at] += rough_kg
+        state.last_seen = second
+        if second.net_kg_h != last.net_kg_h or second.net_kg_h < TRICKLE_KG_H or not second.expected_kg_h > 0:
+            state.unchanged = None
+            return
+        since_s, least_kg_h, most_kg_h = state.unchanged or (second.time_s - 1, inf, 0.0)
+        state.unchanged = since_s, min(least_kg_h, second.expected_kg_h), max(most_kg_h, second.expected_kg_h)
+        if second.time_s - since_s > 2 * BRIEF_S and checks.have_revs_moved(*state.unchanged[1:]):
+            self._fail_since(since_s, Cause.FROZEN)
+
+    def _follow_checks(self, stretch: Stretch, second: Second) -> None:
+        failing_since_s = self.state.failing_since_s
+        stretch.alarm_s += bool(second.failed & _ALARM_BIT)
+        if second.failed & checks.LINE_BITS and stretch.is_seen:
+            stretch.failed_s += 1
+            stretch.unsure_kg += max(map(abs, second.flows_kg_h)) / 3600
+        for check in checks.EACH_SECOND:
+            if not second.failed & checks.BIT[check.cause]:
+                failing_since_s.pop(check.cause, None)
+            elif second.time_s + 1 - failing_since_s.setdefault(check.cause, second.time_s) >= check.after_s:
+                self._fail_since(failing_since_s[check.cause] - check.began_s, check.cause)
+
+    def _fail_since(self, since_s: int, cause: Cause) -> None:
+        """Date a fault from its start."""
+        for stretch in reversed(self.state.stretches):
+            if stretch.end_s <= since_s or cause in stretch.faults:
+                break
+            stretch.faults.append(cause)
+
+    def _share_out(self, gain: Gain) -> None:
+        stretches, end_s = self.state.stretches, gain.reading.end_s
+        first = len(stretches)
+        while first and stretches[first - 1].end_s > gain.start_s:
+            first -= 1
+        inside = [stretch for stretch in stretches[first:] if stretch.start_s < end_s]
+        for stretch in stretches[first - (first > 0) :]:
+            if stretch.start_s < end_s <= stretch.end_s:
+                stretch.totals_kg = gain.reading.totals_kg
+        overlaps_s = [min(each.end_s, end_s) - max(each.start_s, gain.start_s) for each in inside]
+        unseen = [at for at, stretch in enumerate(inside) if gain.is_flow_void or not stretch.is_seen]
+        if not sum(overlaps_s):
+            return
+        if gain.fault:
+            for stretch in [inside[at] for at in unseen] or inside:
+                stretch.fail(gain.fault)
+            inside[-1].unsure_kg += sum(gain.reading.steps_kg)
+            return
+        for stretch, overlap_s in zip(inside, overlaps_s, strict=True):
+            stretch.compared_s += overlap_s
+            stretch.step_kg = sum(gain.reading.steps_kg)
+        if gain.is_gap and unseen:
+            self._join_gap(first + unseen[0], first + unseen[-1] + 1, gain)
+            return
+        # A surplus belongs where the flow was unknown, or else where fuel flowed.
+        shares = [not each.is_seen if unseen else abs(each.flowed_kg[0]) / each.length_s for each in inside]
+        weights = [share * overlap_s for share, overlap_s in zip(shares, overlaps_s, strict=True)]
+        weights = weights if any(weights) else list(map(float, overlaps_s))
+        for stretch, weight in zip(inside, weights, strict=True):
+            for at, surplus_kg in enumerate(gain.surplus_kg):
+                stretch.surplus_kg[at] += surplus_kg * weight / sum(weights)
+
+    def _join_gap(self, first: int, end: int, gain: Gain) -> None:
+        stretches = self.state.stretches
+        gap = joined(stretches[first:end])
+        gap.is_gap, gap.is_seen, gap.has_serials = True, False, gain.has_serials
+        gap.surplus_kg = [old + new for old, new in zip(gap.surplus_kg, gain.surplus_kg, strict=True)]
+        if gain.is_flow_void:
+            gap.faults, gap.unsure_kg = [], 0.0
+        gap.totals_kg = gain.reading.totals_kg
+        # The readings are timed only to a second or two, and a meter in alarm may not have counted.
+        ends_kg_h = [gain.reading.flows_kg_h, gap.before.flows_kg_h if gap.before else gain.reading.flows_kg_h]
+        gap.unsure_kg += sum(abs(self._plant.net(flows_kg_h)) for flows_kg_h in ends_kg_h) / 3600
+        gap.unsure_kg += gap.alarm_s * max(map(max, ends_kg_h)) / 3600
+        has_scene = gap.after is not None
+        gap.after = gap.after or self._scene(gap.end_s, is_after=True)
+        is_complete = gap.compared_s >= gap.length_s
+        verdict = judge(gap, self._plant, self._usual)
+        gap.after = gap.after if has_scene else None
+        if verdict.kind == "recovered" or gap.is_untimed or end - first == 1 or not is_complete:
+            stretches[first:end] = [gap]
+            return
+        # Each minute is better estimated by itself.
+        stretches[first].rejected_kg = verdict.metered_kg
+        for stretch in stretches[first:end]:
+            if not stretch.is_seen:
+                stretch.compared_s = 0
+                stretch.faults = list(verdict.causes)

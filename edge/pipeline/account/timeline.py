@@ -1,0 +1,143 @@
+"""Dating settled fuel. It waits while the clock is unverified, and an engine's intervals never overlap."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from edge.pipeline.account.causes import Cause
+from edge.pipeline.account.evidence import BRIEF_S, Stretch
+from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.verdict import Verdict
+from edge.pipeline.account.witnesses import Range
+from edge.records.types import FuelKind
+
+# About six hours. A vessel that never learns the time must still report her fuel.
+_MAX_WAITING = 400
+# A clock that jumps further than this is on another date altogether, and the time between is left alone.
+MAX_JUMP_S = 7 * 86_400
+# After a jump, fuel waits this long in case the clock jumps back.
+_JUMP_PATIENCE_S = 300
+
+
+class Interval(Struct, array_like=True):
+    """Settled fuel, before it becomes a Fuel record."""
+
+    start_s: int
+    end_s: int
+    kind: FuelKind
+    burn: Range
+    metered_kg: float | None = None
+    causes: tuple[Cause, ...] = ()
+    activity: str = ""
+    totals_kg: list[float] | None = None
+    is_integrated: bool = False  # the flow gave the figure, not the totalisers
+
+
+class TimelineState(Struct):
+    """Where the published intervals end, and those that wait to be dated."""
+
+    end_s: int | None = None
+    waiting: list[Interval] = []
+    is_unverified: bool = False
+    # The start and end of the time off before the present boot, while its clock is unverified.
+    time_off_s: tuple[int, int] | None = None
+    untimed: Stretch | None = None  # the settled stretch that holds it, to be judged again when its length is known
+    patient_until_s: int = 0
+
+
+def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
+    """A minute is cut where the activity changes. Its fuel is shared by the flow, or else by the model."""
+    is_integrated = verdict.kind == "measured" and (
+        Cause.STALLED in verdict.causes or Cause.JUMPED in verdict.causes or 2 * stretch.compared_s < stretch.length_s
+    )
+    runs: list[tuple[str, int, float]] = []
+    for part in stretch.parts:
+        weight = max(0.0, part.flow_kg if verdict.kind == "measured" and stretch.is_seen else part.expected_kg)
+        if runs and runs[-1][0] == part.activity:
+            runs[-1] = part.activity, runs[-1][1] + part.seconds, runs[-1][2] + weight
+        else:
+            runs.append((part.activity, part.seconds, weight))
+    if stretch.is_gap or stretch.off_s or verdict.kind == "missing":
+        runs = [("", stretch.length_s, 1.0)]
+    elif stretch.length_s > 60:
+        runs = [(runs[0][0] if len(runs) == 1 else "", stretch.length_s, 1.0)]
+    intervals, start_s, whole = [], stretch.start_s, sum(weight for _, _, weight in runs)
+    figure_kg, low_kg, high_kg = verdict.burn
+    for activity, seconds, weight in runs:
+        time_share = seconds / stretch.length_s
+        share = weight / whole if whole else time_share
+        burn = Range(figure_kg * share, low_kg * share, figure_kg * share + (high_kg - figure_kg) * time_share)
+        metered_kg = None if verdict.metered_kg is None else verdict.metered_kg * share
+        interval = Interval(start_s, start_s + seconds, verdict.kind, burn, metered_kg, verdict.causes, activity)
+        interval.is_integrated, start_s = is_integrated, start_s + seconds
+        intervals.append(interval)
+    intervals[-1].totals_kg = stretch.totals_kg
+    return intervals
+
+
+class Timeline:
+    """Takes intervals in order, and gives each back once, with times that do not overlap any given before."""
+
+    def __init__(self, state: TimelineState, plant: Plant) -> None:
+        self.state, self._plant = state, plant
+
+    def release(self, now_s: int, is_final: bool = False) -> list[Interval]:
+        state, count = self.state, len(self.state.waiting)
+        if not is_final and (state.is_unverified or now_s < state.patient_until_s):
+            # Once the wait has been given up, there is no more point in it.
+            has_given_up = state.is_unverified and state.time_off_s is None
+            if count <= _MAX_WAITING and not has_given_up:
+                return []
+        if state.is_unverified and count:
+            self.give_up_dating()
+        intervals, state.waiting = state.waiting, []
+        return [dated for interval in intervals for dated in self._dated(interval)]
+
+    def give_up_dating(self) -> None:
+        """What waits now will never be verified."""
+        state = self.state
+        for interval in state.waiting:
+            if state.time_off_s is None or interval.end_s > state.time_off_s[0]:
+                _add_cause(interval, Cause.CLOCK_UNVERIFIED)
+                # Across so long a time it could overlap what is booked once the clock is right.
+                if interval.end_s - interval.start_s > MAX_JUMP_S:
+                    interval.start_s = interval.end_s - 1
+        state.time_off_s = state.untimed = None
+
+    def clock_stepped(self, step_s: int, now_s: int) -> Callable[[int], int]:
+        """Move what waits, and return the same change for any other time that is still pending.
+
+        After a boot with no trusted clock it is the time off that was longer or shorter than it seemed.
+        """
+        state = self.state
+        start_s, boot_s = state.time_off_s or (0, 0)
+        earlier_step_s = min(0, step_s + boot_s - start_s - 1)
+
+        def moved(time_s: int) -> int:
+            return time_s + (step_s if time_s >= boot_s else earlier_step_s)
+
+        for interval in state.waiting:
+            interval.start_s, interval.end_s = moved(interval.start_s), moved(interval.end_s)
+        if state.time_off_s:
+            state.time_off_s = moved(start_s), moved(boot_s)
+        state.patient_until_s = moved(now_s) + _JUMP_PATIENCE_S if abs(step_s) > 60 and not state.is_unverified else 0
+        return moved
+
+    def _dated(self, interval: Interval) -> list[Interval]:
+        state, skipped = self.state, []
+        if state.end_s is not None and 0 < abs(jump_s := interval.start_s - state.end_s) <= MAX_JUMP_S:
+            if jump_s > BRIEF_S:
+                unknown = Range(0.0, 0.0, self._plant.ceiling_kg(jump_s))
+                skipped.append(Interval(state.end_s, interval.start_s, "missing", unknown, causes=(Cause.CLOCK_SET,)))
+            else:
+                # Time that is lived twice is already booked, so its fuel is squeezed in after that.
+                interval.start_s, interval.end_s = state.end_s, max(interval.end_s, state.end_s + 1)
+                if jump_s < -BRIEF_S:
+                    _add_cause(interval, Cause.CLOCK_SET)
+        state.end_s = interval.end_s
+        return [*skipped, interval]
+
+
+def _add_cause(interval: Interval, cause: Cause) -> None:
+    if cause not in interval.causes:
+        interval.causes = (*interval.causes, cause)

@@ -1,0 +1,140 @@
+"""What is usual for one engine. Only minutes in which the witnesses agreed teach it anything."""
+
+from math import isnan, log, nan
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from drivers.flowmeters.density import density_at_15c
+from edge.pipeline.account.evidence import TRICKLE_KG_H, TURNING, Stretch, level_of
+from edge.pipeline.account.plant import Plant
+
+UNDER_WAY_KN = 3.0
+_KNOWN_AFTER_S = 30
+_MEMORY_S = 3600
+_DENSITY_MEMORY_S = 600
+# A meter that has only ever disagreed with a rating or a first guess is, after this much running, the better witness.
+_GIVE_IN_AFTER_S = 10 * 3600
+
+
+class Sums(Struct, array_like=True):
+    """Fuel burnt, and the amount of whatever it is compared with, over the latest hour at one level."""
+
+    seconds: float = 0.0
+    burn_kg: float = 0.0
+    basis: float = 0.0
+
+    def scale(self, factor: float) -> None:
+        self.seconds, self.burn_kg, self.basis = self.seconds * factor, self.burn_kg * factor, self.basis * factor
+
+
+class Match(NamedTuple):
+    """The known level that is nearest to the one asked for."""
+
+    levels_away: int
+    sums: Sums
+
+    @property
+    def ratio(self) -> float:
+        return self.sums.burn_kg / self.sums.basis
+
+
+class Curve(Struct):
+    """Burn as a ratio to something that goes with it, at each level of that."""
+
+    levels: dict[int, Sums] = {}
+
+    def learn(self, seconds: int, burn_kg: float, basis: float) -> None:
+        sums = self.levels.setdefault(level_of(3600 * basis / seconds), Sums())
+        sums.seconds, sums.burn_kg, sums.basis = sums.seconds + seconds, sums.burn_kg + burn_kg, sums.basis + basis
+        if sums.seconds > _MEMORY_S:
+            sums.scale(_MEMORY_S / sums.seconds)
+
+    def near(self, basis_per_hour: float) -> Match | None:
+        wanted = level_of(basis_per_hour)
+        if (sums := self.levels.get(wanted)) and sums.seconds >= _KNOWN_AFTER_S:
+            return Match(0, sums)
+        known = [level for level, sums in self.levels.items() if sums.seconds >= _KNOWN_AFTER_S]
+        nearest = min(known, key=lambda level: (abs(level - wanted), -level), default=None)
+        return None if nearest is None else Match(abs(nearest - wanted), self.levels[nearest])
+
+    @property
+    def seconds(self) -> float:
+        return sum(sums.seconds for sums in self.levels.values())
+
+    @property
+    def highest_ratio(self) -> float:
+        return max((s.burn_kg / s.basis for s in self.levels.values() if s.seconds >= _KNOWN_AFTER_S), default=0.0)
+
+
+class Usual(Struct):
+    """One engine's habits."""
+
+    # Against the frozen model, by activity: at one shaft speed a tug takes more pushing than running free.
+    by_model: dict[str, Curve] = {}
+    by_supply: Curve = field(default_factory=Curve)  # against a pair's supply flow
+    by_speed: Curve = field(default_factory=Curve)  # against speed cubed, in transit
+    peak_kg_h: float = 0.0  # the most that it has burnt for a minute
+    density_15c_kg_m3: float = nan
+    density_s: float = 0.0
+    # Metered over expected burn, while the two disagree. If the meters then fail, either may have been right.
+    disputed_ratio: float = 1.0
+    unmatched_s: int = 0  # running time in dispute, where nothing had been learnt
+
+    def model_match(self, activity: str, expected_kg_h: float) -> tuple[Match | None, bool]:
+        """The nearest of what has been learnt, and whether it is of the same activity."""
+        own = self.by_model[activity].near(expected_kg_h) if activity in self.by_model else None
+        if own and own.levels_away <= 1:
+            return own, True
+        matches = [match for curve in self.by_model.values() if (match := curve.near(expected_kg_h))]
+        best = min(matches, key=lambda match: (match.levels_away, -match.sums.seconds), default=None)
+        return (own, True) if own and best and own.levels_away <= best.levels_away + 1 else (best, False)
+
+    def learn(self, stretch: Stretch, plant: Plant, burn_kg: float) -> None:
+        flow_kg, seconds = plant.net(stretch.flowed_kg), stretch.length_s
+        self.disputed_ratio = 1.0
+        self.learn_density(stretch)
+        if min(burn_kg, flow_kg) < TRICKLE_KG_H * seconds / 3600:
+            return
+        for part in stretch.parts:
+            if part.engine == TURNING and part.flow_kg > 0:
+                curve = self.by_model.setdefault(part.activity, Curve())
+                curve.learn(part.seconds, part.flow_kg * burn_kg / flow_kg, part.expected_kg)
+        if seconds < _KNOWN_AFTER_S:
+            return
+        self.peak_kg_h = max(self.peak_kg_h, 3600 * burn_kg / seconds)
+        # Declutched work, such as a fire pump's, says nothing of the ratio under way.
+        if plant.is_pair and (not plant.has_shaft or stretch.seconds_with(TURNING) == seconds):
+            self.by_supply.learn(seconds, burn_kg, plant.supplied(stretch.flowed_kg))
+        speed_kn = 3600 * stretch.distance_nm / seconds
+        if plant.is_main and speed_kn > UNDER_WAY_KN and all(part.activity == "transit" for part in stretch.parts):
+            self.by_speed.learn(seconds, burn_kg, speed_kn**3 * seconds / 3600)
+
+    def learn_density(self, stretch: Stretch, weight: float = 1.0) -> None:
+        if not isnan(density_kg_m3 := density_of(stretch)):
+            self.density_s = min(self.density_s + stretch.density_s, _DENSITY_MEMORY_S)
+            mean_kg_m3 = density_kg_m3 if isnan(self.density_15c_kg_m3) else self.density_15c_kg_m3
+            share = weight * min(1, stretch.density_s / self.density_s)
+            self.density_15c_kg_m3 = mean_kg_m3 + share * (density_kg_m3 - mean_kg_m3)
+
+    def reconsider(self, stretch: Stretch, plant: Plant, burn_kg: float) -> None:
+        """A minute was in dispute. If it is the habit that looks wrong, wear it away, so that it is learnt again."""
+        is_unmatched = True
+        for part in stretch.parts:
+            if part.engine == TURNING and part.flow_kg > 0:
+                match, _ = self.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
+                if match and match.levels_away <= 2:
+                    is_unmatched = False
+                    if 2 * abs(log(part.flow_kg / part.expected_kg)) < abs(log(match.ratio)):
+                        match.sums.scale(max(0.0, 1 - part.seconds / 2 / match.sums.seconds))
+        if is_unmatched and burn_kg > 0:
+            self.unmatched_s += stretch.length_s
+            if self.unmatched_s > _GIVE_IN_AFTER_S:
+                self.learn(stretch, plant, burn_kg)
+
+
+def density_of(stretch: Stretch) -> float:
+    """At 15 C, by the supply meter."""
+    if not stretch.density_s:
+        return nan
+    return density_at_15c(stretch.density_sum / stretch.density_s, stretch.temperature_sum / stretch.density_s)

@@ -1,0 +1,197 @@
+"""Step 3. The best witness that passed its checks gives the figure and the kind. The range covers all that remain.
+
+A meter that passed is never overruled by the model alone, because real excess burn looks just the same.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from edge.pipeline.account import checks
+from edge.pipeline.account.causes import Cause
+from edge.pipeline.account.evidence import (
+    SHAFT_STOPPED,
+    STOPPED,
+    TRAILING,
+    TRICKLE_KG_H,
+    TURNING,
+    UNPOWERED,
+    Stretch,
+)
+from edge.pipeline.account.gaps import objections
+from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.usual import Usual
+from edge.pipeline.account.witnesses import (
+    NOTHING,
+    Range,
+    by_distance,
+    by_flow,
+    by_rating,
+    by_supply,
+    by_tachometer,
+    by_totalisers,
+    exactly,
+    longest_s,
+)
+from edge.records.types import FuelKind
+
+_COMPARABLE_S = 20
+
+
+class Verdict(NamedTuple):
+    """What is booked for a stretch. With no causes, it is measured and all the witnesses agreed."""
+
+    kind: FuelKind
+    burn: Range
+    metered_kg: float | None
+    causes: tuple[Cause, ...] = ()
+
+
+class Departure(IntEnum):
+    """How far the meters are from what the other sensors expect."""
+
+    NONE = 0
+    SLIGHT = 1  # inside the usual range, but nearer to its edge than to its middle
+    OUTSIDE = 2
+    FAR = 3  # or the meters are disqualified
+
+
+def judge(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
+    verdict = _with_flow(stretch, plant, usual) if stretch.is_seen else _without_flow(stretch, plant, usual)
+    figure_kg, low_kg, high_kg = verdict.burn
+    figure_kg = max(figure_kg, 0.0)
+    high_kg = max(min(high_kg, by_rating(stretch, plant)), figure_kg)
+    return verdict._replace(burn=Range(figure_kg, min(max(low_kg, 0.0), figure_kg), high_kg))
+
+
+def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
+    metered, causes = _totalisers_or_flow(stretch, plant, usual)
+    frozen = Cause.FROZEN if Cause.FROZEN in stretch.faults else None
+    if fault := checks.disqualified(stretch) or frozen or checks.impossible(metered, stretch, plant, usual):
+        return _without_meters(stretch, plant, usual, metered, fault)
+    burn = metered
+    if checks.is_suspect(stretch, usual):
+        expected = expectation(stretch, plant, usual)
+        if expected and stretch.seconds_with(TURNING) == stretch.length_s and not metered.overlaps(expected.usual):
+            return _without_meters(stretch, plant, usual, metered, Cause.WARNING)
+        burn, causes = burn.covering(_if_misread(metered, stretch, plant, expected)), (*causes, Cause.WARNING)
+    elif (stretch.is_disputed or stretch.seconds_with(TRAILING)) and (expected := expectation(stretch, plant, usual)):
+        burn, causes = burn.covering(expected.possible), (*causes, *[Cause.UNUSUAL] * stretch.is_disputed)
+    if stretch.seconds_with(STOPPED, SHAFT_STOPPED) == stretch.length_s and metered.low_kg <= 0:
+        burn = burn._replace(kg=0.0)  # the difference is the meters' own error
+    elif stretch.seconds_with(STOPPED) == stretch.length_s:
+        is_leak = metered.low_kg > TRICKLE_KG_H * stretch.length_s / 3600 + sum(stretch.rough_kg)
+        burn, causes = burn.covering(NOTHING), (*causes, *[Cause.LEAK] * is_leak)
+    return Verdict("measured", burn, metered.kg, causes)
+
+
+def _totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Range, tuple[Cause, ...]]:
+    counted, flow = by_totalisers(stretch, plant), by_flow(stretch, plant)
+    assert flow is not None
+    causes = tuple(cause for cause in stretch.faults if cause in (Cause.JUMPED, Cause.STALLED))
+    if counted is None or Cause.STALLED in causes:
+        return flow, causes
+    if not checks.do_registers_differ(stretch):
+        return counted.covering(exactly(flow.kg)), causes
+    expected = expectation(stretch, plant, usual)
+    is_outvoted = expected is not None and flow.overlaps(expected.usual) and not counted.overlaps(expected.usual)
+    if is_outvoted or checks.impossible(counted, stretch, plant, usual):
+        return flow.covering(counted), (*causes, Cause.FLOW_DIFFERS)
+    return counted.covering(flow), (*causes, Cause.FLOW_DIFFERS)
+
+
+def _if_misread(metered: Range, stretch: Stretch, plant: Plant, expected: "Expectation | None") -> Range:
+    """What may have been burnt, if a suspect meter is in fact wrong."""
+    if expected and stretch.seconds_with(TURNING) == stretch.length_s:
+        return expected.possible
+    if (most_kg := max(stretch.flowed_kg)) <= 0 and stretch.seconds_with(STOPPED) < stretch.length_s:
+        return Range(0.0, 0.0, by_rating(stretch, plant))
+    return Range(metered.kg, metered.kg - most_kg, metered.kg + most_kg)
+
+
+def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
+    counted = by_totalisers(stretch, plant)
+    why = Cause.GATEWAY_OFF if 2 * stretch.off_s > stretch.length_s else Cause.SILENT
+    if counted is None:
+        if stretch.seconds_with(UNPOWERED) == stretch.length_s:
+            why = Cause.UNPOWERED
+        rejected = None if stretch.rejected_kg is None else exactly(stretch.rejected_kg)
+        return _without_meters(stretch, plant, usual, rejected, *(stretch.faults or [why]))
+    # Meters that boot with the gateway start in alarm, and that must not cost the whole night's recovery.
+    if 10 * stretch.alarm_s > longest_s(stretch):
+        return _without_meters(stretch, plant, usual, counted, Cause.ALARM)
+    if Cause.FROZEN in stretch.faults and not checks.is_counting_while_frozen(stretch):
+        return _without_meters(stretch, plant, usual, counted, Cause.FROZEN)
+    if fault := checks.impossible(counted, stretch, plant, usual):
+        return _without_meters(stretch, plant, usual, counted, why, fault)
+    burn, causes = counted, [why] * stretch.is_gap
+    for objection in objections(counted, stretch, plant, usual):
+        if objection.overrules:
+            return _without_meters(stretch, plant, usual, counted, why, objection.cause)
+        burn, causes = burn.covering(objection.other), [*causes, objection.cause]
+    if stretch.is_gap and (modelled := by_tachometer(stretch, plant, usual)).seconds:
+        # A silent meter may have been without power for a while, too short for the model to be sure of.
+        is_whole = modelled.seconds == stretch.length_s
+        burn = burn.covering(Range(0.0, modelled.usual.kg if is_whole else burn.low_kg, modelled.usual.kg))
+    causes += [Cause.ALARM] * bool(stretch.alarm_s)
+    return Verdict("recovered" if stretch.is_gap else "measured", burn, counted.kg, tuple(dict.fromkeys(causes)))
+
+
+def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range | None, *causes: Cause) -> Verdict:
+    """The tachometer stands in, or else the distance sailed. With neither, the time is missing."""
+    metered_kg, modelled = metered and metered.kg, by_tachometer(stretch, plant, usual)
+    known_s = modelled.seconds + (stretch.seconds_with(STOPPED) if stretch.is_seen else 0)
+    burn = modelled.possible.plus(Range(0.0, 0.0, plant.ceiling_kg(longest_s(stretch) - known_s)))
+    if Cause.UNCONFIRMED in causes and metered:  # a leak is possible, though nothing showed one
+        burn = burn.covering(metered)
+    if 2 * known_s > stretch.length_s:
+        return Verdict("estimated", burn, metered_kg, causes)
+    if distance := by_distance(stretch, plant, usual):
+        return Verdict("estimated", distance._replace(high_kg=burn.high_kg), metered_kg, causes)
+    if Cause.FROZEN in causes and metered and metered.kg > 0:  # its last burn is the best guess that there is
+        return Verdict("estimated", Range(metered.kg, 0.0, burn.high_kg), metered_kg, causes)
+    return Verdict("missing", Range(0.0, 0.0, burn.high_kg), metered_kg, causes)
+
+
+class Expectation(NamedTuple):
+    """What sound meters would show for a stretch whose flow was seen, and what may have been burnt if they are not."""
+
+    usual: Range
+    possible: Range
+
+
+def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | None:
+    """By the tachometer; or, far less closely, by the supply flow or by her speed."""
+    if stretch.seconds_with(TURNING, TRAILING):
+        modelled = by_tachometer(stretch, plant, usual)
+        others = exactly(modelled.other_flow_kg)
+        return Expectation(modelled.usual.plus(others), modelled.possible.plus(others))
+    if stretch.seconds_with(STOPPED, SHAFT_STOPPED):
+        return None
+    anything = Range(0.0, 0.0, by_rating(stretch, plant))
+    least_kg, most_kg, likely_kg = 0.0, anything.high_kg, None
+    if supply := by_supply(stretch, plant, usual):
+        most_kg, likely_kg = 1.3 * supply.high_kg, supply.kg
+    if plant.is_only_main and (distance := by_distance(stretch, plant, usual)):
+        least_kg, likely_kg = distance.low_kg, distance.kg
+    return None if likely_kg is None else Expectation(Range(likely_kg, least_kg, most_kg), anything)
+
+
+def departure_of(verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Departure, float]:
+    """Also gives the metered burn as a ratio to the expected."""
+    if not stretch.is_seen:
+        return Departure.NONE, 1.0
+    if verdict.kind != "measured":
+        return Departure.FAR, 1.0
+    expected = expectation(stretch, plant, usual)
+    if expected is None or expected.usual.kg <= 0 or stretch.length_s < _COMPARABLE_S:
+        return Departure.NONE, 1.0
+    (middle_kg, low_kg, high_kg), burn = expected.usual, verdict.burn
+    has_model = stretch.seconds_with(TURNING) >= _COMPARABLE_S
+    if has_model and not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
+        departure = Departure.FAR
+    elif not burn.overlaps(expected.usual):
+        departure = Departure.OUTSIDE
+    else:
+        inner = Range(middle_kg, (middle_kg + low_kg) / 2, (middle_kg + high_kg) / 2)
+        departure = Departure.SLIGHT if has_model and not burn.overlaps(inner) else Departure.NONE
+    return departure, burn.kg / middle_kg if has_model else 1.0

@@ -1,0 +1,164 @@
+"""Step 1. Each witness says how much an engine burnt in a stretch, as a range, or gives None to abstain."""
+
+from math import cos, hypot, inf, isnan, radians
+from typing import NamedTuple
+
+from edge.pipeline.account.evidence import STOPPED, TRAILING, TURNING, UNPOWERED, Part, Scene, Stretch
+from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.usual import UNDER_WAY_KN, Usual
+
+# How long the gateway may have been off, when it has no clock to say.
+UNTIMED_S = 7 * 86_400
+# With no meter to watch it, an engine may have developed a fault, and then burns more far oftener than less.
+_UNWATCHED_LESS, _UNWATCHED_MORE = 0.85, 1.42
+# The model's range widens by these factors: for each level of load away from one learnt, and for another activity.
+_PER_LEVEL, _OTHER_ACTIVITY = 1.05, 1.25
+_UNLEARNT_LESS, _UNLEARNT_MORE = 0.55, 1.7
+_UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
+_MANOEUVRE_S = 10  # changing speed takes, or saves, up to this many seconds of the change in burn
+_FAIR_CURRENT_KN = 3.0
+_SUPPLY_KNOWN_AFTER_S = 480
+
+
+class Range(NamedTuple):
+    """A best figure in kilograms, and the least and the most that the truth can be."""
+
+    kg: float
+    low_kg: float
+    high_kg: float
+
+    def covering(self, other: "Range") -> "Range":
+        return Range(self.kg, min(self.low_kg, other.low_kg), max(self.high_kg, other.high_kg))
+
+    def plus(self, other: "Range") -> "Range":
+        return Range(self.kg + other.kg, self.low_kg + other.low_kg, self.high_kg + other.high_kg)
+
+    def overlaps(self, other: "Range") -> bool:
+        return self.low_kg <= other.high_kg and other.low_kg <= self.high_kg
+
+
+NOTHING = Range(0.0, 0.0, 0.0)
+
+
+def exactly(amount_kg: float) -> Range:
+    return Range(amount_kg, amount_kg, amount_kg)
+
+
+def by_totalisers(stretch: Stretch, plant: Plant) -> Range | None:
+    if not stretch.compared_s or (not stretch.is_seen and stretch.compared_s < stretch.length_s):
+        return None
+    # Where the flow is known it places the fuel between a totaliser's steps, so those do not pile up.
+    return _by_meters(stretch.counted_kg, plant, stretch.unsure_kg + (0 if stretch.is_seen else 2 * stretch.step_kg))
+
+
+def by_flow(stretch: Stretch, plant: Plant) -> Range | None:
+    return _by_meters(stretch.flowed_kg, plant, stretch.unsure_kg + stretch.guessed_kg) if stretch.is_seen else None
+
+
+def _by_meters(passed_kg: list[float], plant: Plant, unsure_kg: float) -> Range:
+    """Each meter may be out by a share of all that passed it, which for a pair is far more than the burn."""
+    net_kg, below_kg, above_kg = 0.0, unsure_kg, unsure_kg
+    for meter, amount_kg in zip(plant.meters, passed_kg, strict=True):
+        net_kg += meter.sign * amount_kg
+        below_kg += abs(amount_kg) * (meter.over_share if meter.sign > 0 else meter.under_share)
+        above_kg += abs(amount_kg) * (meter.under_share if meter.sign > 0 else meter.over_share)
+    return Range(net_kg, net_kg - below_kg, net_kg + above_kg)
+
+
+def by_rating(stretch: Stretch, plant: Plant) -> float:
+    """The most that the engine can have burnt, which is infinite if it has no rating."""
+    return plant.ceiling_kg(longest_s(stretch))
+
+
+def longest_s(stretch: Stretch) -> int:
+    return stretch.length_s + UNTIMED_S * stretch.is_untimed
+
+
+class Modelled(NamedTuple):
+    """What the tachometer says of the `seconds` that it can speak for."""
+
+    seconds: int
+    usual: Range  # what a sound meter on a sound engine would show
+    possible: Range  # what the engine may have burnt, if no meter can be believed
+    other_flow_kg: float  # what the meters showed in the other seconds
+
+
+def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
+    """The model while the shaft turns, and nothing burnt while the engine is seen to be stopped."""
+    seconds, narrow, wide, other_flow_kg = 0, NOTHING, NOTHING, 0.0
+    for part in stretch.parts:
+        if part.engine in (TURNING, TRAILING):
+            part_narrow, part_wide = _modelled(part, plant, usual)
+            if part.engine == TRAILING:
+                part_narrow = part_wide = Range(0.0, 0.0, part_wide.high_kg)
+            seconds, narrow, wide = seconds + part.seconds, narrow.plus(part_narrow), wide.plus(part_wide)
+        elif part.engine in (STOPPED, UNPOWERED) and not stretch.is_seen:
+            seconds += part.seconds
+        else:
+            other_flow_kg += part.flow_kg
+    swing_kg = max(0.0, stretch.most_expected_kg_h - stretch.least_expected_kg_h) * _MANOEUVRE_S / 3600
+    narrow, wide = narrow.plus(Range(0.0, -swing_kg, swing_kg)), wide.plus(Range(0.0, -swing_kg / 3, swing_kg / 3))
+    return Modelled(seconds, narrow, wide, other_flow_kg)
+
+
+def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
+    match, is_same_activity = usual.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
+    burn_kg, ratio = part.expected_kg * (match.ratio if match else 1.0), usual.disputed_ratio
+    if match and match.levels_away <= 2:
+        spread = _PER_LEVEL**match.levels_away * (1 if is_same_activity else _OTHER_ACTIVITY)
+        factor = plant.usual_factor * spread
+        narrow = Range(burn_kg, burn_kg / factor, burn_kg * factor)
+        wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / spread, burn_kg * max(_UNWATCHED_MORE, factor))
+    else:
+        # The model's idle burn is a default, and may be far out either way.
+        idle_kg = plant.model_idle_kg_h * part.seconds / 3600
+        room_kg = min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(part.seconds), 3 * idle_kg)
+        least_kg = _UNLEARNT_LESS * max(0.0, min(burn_kg, part.expected_kg) - idle_kg)
+        narrow = wide = Range(burn_kg, least_kg, _UNLEARNT_MORE * max(burn_kg, part.expected_kg) + room_kg)
+    return narrow, wide.covering(Range(0.0, ratio * burn_kg * _UNWATCHED_LESS, ratio * burn_kg / _UNWATCHED_LESS))
+
+
+def by_supply(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
+    """The burn that has gone with this supply flow before. A pump may circulate with none, so the low end is zero."""
+    supplied_kg = plant.supplied(stretch.counted_kg)
+    match = usual.by_supply.near(3600 * supplied_kg / stretch.length_s)
+    if not match or supplied_kg <= 0 or usual.by_supply.seconds < _SUPPLY_KNOWN_AFTER_S:
+        return None
+    ratios = [usual.by_supply.highest_ratio]
+    for scene in filter(None, (stretch.before, stretch.after)):
+        if (supply_kg_h := plant.supplied(scene.flows_kg_h)) > 0:
+            ratios.append(plant.net(scene.flows_kg_h) / supply_kg_h)
+    return Range(supplied_kg * match.ratio, 0.0, supplied_kg * (_UNWATCHED_MORE * max(ratios) + 0.05))
+
+
+def by_distance(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
+    """What the distance sailed takes at an even speed, which is the cheapest way. It gives no upper end."""
+    hours = longest_s(stretch) / 3600
+    speed_kn = sailed_nm(stretch) / hours
+    if not plant.is_main or speed_kn < UNDER_WAY_KN:
+        return None
+    # Her burn at the two ends knows today's tide and wind. Her habit does not.
+    ends = [scene for scene in (stretch.before, stretch.after) if scene and scene.sog_kn > UNDER_WAY_KN]
+    ratios = [plant.net(end.flows_kg_h) / end.sog_kn**3 for end in ends if end.activity == "transit"]
+    ratios = [ratio for ratio in ratios if ratio > 0]
+    if len(ratios) < 2 and (match := usual.by_speed.near(speed_kn**3)):
+        ratios.append(match.ratio)
+    if not ratios:
+        return None
+    # With several engines, the others may have done all the work.
+    floor_kg = 0.5 * min(ratios) * (speed_kn - _FAIR_CURRENT_KN) ** 3 * hours * plant.is_only_main
+    return Range(min(ratios) * speed_kn**3 * hours, floor_kg, inf)
+
+
+def sailed_nm(stretch: Stretch) -> float:
+    """At least this far: as seen, or else the straight line between the ends."""
+    before, after = stretch.before, stretch.after
+    if not (before and after) or isnan(line_nm := distance_nm(before, after)):
+        return stretch.distance_nm
+    return max(stretch.distance_nm, line_nm - before.offset_nm - after.offset_nm)
+
+
+def distance_nm(first: Scene, second: Scene) -> float:
+    """NaN if either has no fix."""
+    east_deg = ((second.lon_deg - first.lon_deg + 180) % 360 - 180) * cos(radians(first.lat_deg))
+    return 60 * hypot(second.lat_deg - first.lat_deg, east_deg)
