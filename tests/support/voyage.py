@@ -18,10 +18,10 @@ def vessel_record(vessel, time_s, timezone="UTC"):
     return Vessel(time_s, vessel, "tug", timezone, "MGO", CO2_KG_PER_KG, 800.0, engines, channels, "c1", "m1", "1", 600)
 
 
-def fuel_record(engine, start_s, end_s, fuel_kg, kind="measured", activity=""):
-    return Fuel(
-        engine, start_s, end_s, kind, fuel_kg, fuel_kg * LITRES_PER_KG, fuel_kg * CO2_KG_PER_KG, activity=activity
-    )
+def fuel_record(engine, start_s, end_s, fuel_kg, kind="measured", **fields):
+    """Its range is 1% either way, unless it is given."""
+    fields = {"fuel_low_kg": round(0.99 * fuel_kg, 3), "fuel_high_kg": round(1.01 * fuel_kg, 3)} | fields
+    return Fuel(engine, start_s, end_s, kind, fuel_kg, fuel_kg * LITRES_PER_KG, fuel_kg * CO2_KG_PER_KG, **fields)
 
 
 def is_under_way(time_s):

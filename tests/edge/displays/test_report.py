@@ -55,7 +55,7 @@ def voyage():
     yield from sailing(mended_s, out_s)
     yield from (r for r in sailing(out_s, out_s + 3600) if not (isinstance(r, Fuel) and r.engine == "port"))
     yield fuel_record("port", out_s, out_s + 1800, 75.0, "estimated")
-    yield fuel_record("port", out_s + 1800, out_s + 3600, 0.0, "missing")
+    yield fuel_record("port", out_s + 1800, out_s + 3600, 0.0, "missing", fuel_high_kg=200.0)
     yield Alert("sensor_silent", "port", out_s, MARKUP)
 
 
@@ -120,9 +120,8 @@ def test_parts_and_coverage_agree_with_days_csv(replay):
     assert row["coverage_pct"] == 95.8  # 23 of 24 engine-hours
     assert not history.provisional
     for day, written in zip(history.days, read_csv(replay / "days.csv"), strict=True):
-        assert {name: "" if day.row[name] is None else str(day.row[name]) for name in day.row.keys() & written} == {
-            name: written[name] for name in written.keys() - {"day"}
-        }
+        row = history.basis.table.day_row(day.totals, day.spans[0])
+        assert {name: "" if cell is None else str(cell) for name, cell in row.items()} == written
 
 
 @settings(max_examples=20)

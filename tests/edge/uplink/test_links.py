@@ -73,6 +73,18 @@ def test_flat_messages_carry_the_present_alone_and_the_channels_are_retained(tmp
     assert {entry["name"]: entry["unit"] for entry in late.json("#")[0]["channels"]}["fuel_kg_h"] == "kg/h"
 
 
+def test_fuel_that_is_settled_minutes_after_its_time_is_still_the_present(tmp_path, broker):
+    fuel = replace(make_fuel(T0, fuel_kg=1.7), fuel_low_kg=1.5, metered_kg=0.25, cause="A meter is in alarm.")
+    with Subscriber(broker) as heard, Gateway(tmp_path, broker.url, time_s=T0 + 60 + 250) as gateway:
+        gateway.commit([make_vessel()])
+        wait_until(gateway.is_sent)
+        gateway.uplink.show_latest([fuel])
+        heard.wait_for(f"{UP}/flat/fuel")
+    (flat,) = heard.json(f"{UP}/flat/fuel")
+    assert (flat["fuel_low_kg"], flat["metered_kg"], flat["cause"]) == (1.5, 0.25, fuel.cause)
+    assert "fuel_high_kg" not in flat
+
+
 def test_a_metered_link_stands_in_with_summaries_and_the_detail_waits_for_the_cheap_one(tmp_path, broker):
     records, alert = make_records(T0, 600), Alert("long_idle", "", T0, "Idle")
     with (

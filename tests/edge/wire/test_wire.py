@@ -63,11 +63,22 @@ STREAMS = st.one_of(
             NUMBERS,
             NUMBERS,
             totalisers_kg=BY_NAME,
+            fuel_low_kg=st.none() | NUMBERS,
+            fuel_high_kg=st.none() | NUMBERS,
+            metered_kg=st.none() | NUMBERS,
+            cause=TEXT,
         ),
         min_size=1,
     ),
     st.lists(
-        st.builds(Trip, TIMES, st.none() | st.just(T0 + 10**6), NUMBERS, transit_kg=st.none() | NUMBERS)
+        st.builds(
+            Trip,
+            TIMES,
+            st.none() | st.just(T0 + 10**6),
+            NUMBERS,
+            transit_kg=st.none() | NUMBERS,
+            ended_in_gap=st.booleans(),
+        )
         | st.builds(Alert, st.just("long_idle"), TEXT, TIMES, TEXT)
         | st.builds(make_vessel, TIMES),
         min_size=1,
