@@ -124,6 +124,8 @@ def test_the_report_lists_each_doubt_with_its_job_and_gives_the_totalisers(brows
         ]
         assert cells(table_rows(page, "Trips")[:1], "End", "Range") == [("in a gap, after 22:30", "79.4 or more")]
         assert ("Assist", DASH, DASH) in cells(table_rows(page, "Activities"), "Activity", "Hours", "Fuel, kg")
+        page.emulate_media(media="print")
+        assert page.evaluate("Math.max(...[...document.querySelectorAll('table')].map(t => t.offsetWidth))") <= 680
 
 
 @pytest.mark.parametrize(("minute", "total_kg"), [(5, 1004), (120, 1029), (180, 1129)])
