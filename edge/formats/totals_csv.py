@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from edge.records.channels import ACTIVITIES
 from edge.records.doubt import cause_of
+from edge.records.roster import Roster
 from edge.records.times import iso_time
 from edge.records.totals import Totals, is_assist_known, local_days, share_out, span_of
 from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
@@ -43,10 +44,13 @@ class TotalsTable:
     A column that is added goes last, so that those of the first release keep their places.
     """
 
-    def __init__(self, vessel: Vessel | None, engines: Iterable[str], watched_s: tuple[int, int]) -> None:
+    def __init__(
+        self, vessel: Vessel | None, engines: Iterable[str], watched_s: tuple[int, int], roster: Roster
+    ) -> None:
         self.zone = ZoneInfo(vessel.timezone if vessel else "UTC")
         self.engines = list(dict.fromkeys([*(vessel.engines if vessel else ()), *engines]))
         self.displacement_t = vessel.displacement_t if vessel else None
+        self.roster = roster
         self._watched_s = watched_s
 
     @property
@@ -57,16 +61,17 @@ class TotalsTable:
     def trip_columns(self) -> list[str]:
         return list(self.trip_row(Trip(0, 0), Totals(), (0, 0)))
 
-    def watched_in(self, spans_s: Iterable[tuple[int, int]]) -> int:
-        first_s, last_s = self._watched_s
-        return sum(max(0, min(end_s, last_s) - max(start_s, first_s)) for start_s, end_s in spans_s)
+    def of_engine(self, name: str) -> "TotalsTable":
+        return TotalsTable(None, [name], self._watched_s, self.roster)
 
     def figures(self, totals: Totals, spans_s: Sequence[tuple[int, int]], own: Row | None = None) -> Row:
         """The range answers for all of the spans. `own` has figures that are known better than the totals know them."""
-        watched_s, own = self.watched_in(spans_s), own or {}
-        row = _figures(totals, self.engines, watched_s, self.displacement_t)
+        watched_spans_s, own = self._watched(spans_s), own or {}
+        watched_s = sum(end_s - start_s for start_s, end_s in watched_spans_s)
+        settled_s = {name: totals.engine(name).settled_s for name in [*self.engines, *totals.engines]}
+        row = _figures(totals, self.engines, self.roster.uncovered_s(settled_s, watched_spans_s), self.displacement_t)
         reported_kg = row.pop("reported_kg")
-        low_kg, high_kg = totals.fuel_range(self.engines, sum(end_s - start_s for start_s, end_s in spans_s))
+        low_kg, high_kg = totals.fuel_range(list(settled_s), not self.roster.uncovered_s(settled_s, spans_s))
         return (
             row
             | {name: own[name] for name in _ADVICE if name in own}
@@ -79,8 +84,7 @@ class TotalsTable:
 
     def day_row(self, totals: Totals, span_s: tuple[int, int]) -> Row:
         """The first and the last day of the records are of their recorded part."""
-        start_s = max(span_s[0], self._watched_s[0])
-        figures = self.figures(totals, [(start_s, start_s + self.watched_in([span_s]))])
+        figures = self.figures(totals, self._watched([span_s]))
         return {"day": datetime.fromtimestamp(span_s[0], self.zone).date().isoformat(), **figures}
 
     def trip_row(self, trip: Trip, totals: Totals, span_s: tuple[int, int]) -> Row:
@@ -88,6 +92,11 @@ class TotalsTable:
         row = times | self.figures(totals, [span_s], _own_figures(trip)) | {"ended_in_gap": trip.ended_in_gap}
         # She sailed on unseen after such a trip's `end`, and burnt more.
         return row | {"fuel_high_kg": None} if trip.ended_in_gap else row
+
+    def _watched(self, spans_s: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        first_s, last_s = self._watched_s
+        clipped = ((max(start_s, first_s), min(end_s, last_s)) for start_s, end_s in spans_s)
+        return [(start_s, end_s) for start_s, end_s in clipped if start_s < end_s]
 
 
 def trip_spans(trips: list[Trip], now_s: int) -> list[tuple[int, int]]:
@@ -107,7 +116,8 @@ def write_totals(records: Callable[[], Iterator[Summary]], folder: Path) -> Row:
             write_csv(file, header, rows)
 
     seen = Survey(records())
-    table = TotalsTable(seen.vessel, seen.whole.engines, (seen.start_s, seen.end_s))
+    roster = Roster(seen.vessels)
+    table = TotalsTable(seen.vessel, [*seen.whole.engines, *roster.engines], (seen.start_s, seen.end_s), roster)
     intervals = (interval_row(record) for record in records() if isinstance(record, Fuel))
     save("fuel.csv", interval_row(Fuel("", 0, 1, "missing", 0, 0, 0)), intervals)
     trips = [seen.trips[start_s] for start_s in sorted(seen.trips)]
@@ -120,14 +130,14 @@ def write_totals(records: Callable[[], Iterator[Summary]], folder: Path) -> Row:
     days = zip(share_out(records(), days_s), days_s, strict=True)
     save("days.csv", table.day_columns, (table.day_row(*day) for day in days if day[0].engines or day[0].activity_s))
     between_kg = round(sum(totals.sum("total_kg") for totals in stretches[::2]), 3)
-    return _summary(seen, table.engines, table.displacement_t) | {"between_trips_kg": between_kg}
+    return _summary(seen, table) | {"between_trips_kg": between_kg}
 
 
 class Survey:
-    """One pass over the records: the last vessel, each trip and alert, the whole period and its totals."""
+    """One pass over the records: each vessel record, trip and alert, the whole period and its totals."""
 
     def __init__(self, records: Iterable[Summary]) -> None:
-        self.vessel: Vessel | None = None
+        self.vessels: list[Vessel] = []
         self.trips: dict[int, Trip] = {}
         self.alerts: dict[tuple[int, str, str], Alert] = {}
         self.whole = Totals()
@@ -135,7 +145,7 @@ class Survey:
         spans_s: dict[type, tuple[int, int]] = {}
         for record in records:
             if isinstance(record, Vessel):
-                self.vessel = record
+                self.vessels.append(record)
             elif isinstance(record, Trip):
                 if record.end_s is not None or record.start_s not in self.trips:
                     self.trips[record.start_s] = record
@@ -151,6 +161,7 @@ class Survey:
                     self.whole.add_fuel(record)
                 else:
                     self.whole.add_minute(record)
+        self.vessel = self.vessels[-1] if self.vessels else None
         self.start_s, self.end_s = spans_s.get(Fuel) or spans_s.get(Minute) or (0, 0)
         if Minute in spans_s and spans_s[Minute][1] - self.end_s >= 60:
             self.end_s = spans_s[Minute][1]
@@ -188,18 +199,17 @@ def _own_figures(trip: Trip) -> Row:
     return {"distance_nm": round(trip.distance_nm, 3), **hours, **dict(advice)}
 
 
-def _figures(totals: Totals, engines: list[str], watched_s: int, displacement_t: float | None) -> Row:
+def _figures(totals: Totals, engines: list[str], pending_s: int, displacement_t: float | None) -> Row:
     row: Row = dict.fromkeys(_AMOUNTS)
-    row["missing_s"] = row["pending_s"] = 0
+    row["missing_s"], row["pending_s"] = round(totals.sum("missing_s")), pending_s
     known = {name: _amounts_of(each) for name, each in totals.engines.items() if each.has_figure}
     for name, amounts in zip(_AMOUNTS, zip(*known.values(), strict=True), strict=False):
         row[name] = round(sum(amounts), 3)
     for name in engines:
         engine = totals.engine(name)
-        row["pending_s"] += max(0, round(watched_s - engine.settled_s))
         row[f"{name}_fuel_kg"] = round(known[name][0], 3) if name in known else None
         row[f"{name}_running_h"] = _in_hours(engine.running_s)
-    row["missing_s"], row["distance_nm"] = round(totals.sum("missing_s")), round(totals.distance_nm, 3)
+    row["distance_nm"] = round(totals.distance_nm, 3)
     row |= _hours(totals.activity_s, totals.assist_unknown_s)
     if engines:
         row |= {f"{name}_kg": kg for name, kg in activity_kg(totals).items()}
@@ -235,9 +245,11 @@ def _rounded(figure: float | None, decimals: int) -> float | None:
     return None if figure is None else round(figure, decimals)
 
 
-def _summary(seen: Survey, engines: list[str], displacement_t: float | None) -> Row:
+def _summary(seen: Survey, table: TotalsTable) -> Row:
+    engines, spans_s = table.engines, [(seen.start_s, seen.end_s)]
     whole, period_s = seen.whole, seen.end_s - seen.start_s
     each = {name: whole.engine(name) for name in engines}
+    pending_s = {name: table.roster.uncovered_s({name: engine.settled_s}, spans_s) for name, engine in each.items()}
     return {
         "vessel": seen.vessel and seen.vessel.id,
         "start": iso_time(seen.start_s) if period_s else None,
@@ -245,8 +257,8 @@ def _summary(seen: Survey, engines: list[str], displacement_t: float | None) -> 
         "fuel_kg": {
             name: {part: round(getattr(engine, f"{part}_kg"), 3) for part in _PARTS}
             | {name: round(getattr(engine, name)) for name in ("missing_s", "disputed_s", "suspect_s", "doubt_s")}
-            | {"pending_s": max(0, round(period_s - engine.settled_s))}
-            | dict(zip(("low", "high"), whole.fuel_range([name], period_s), strict=True))
+            | {"pending_s": pending_s[name]}
+            | dict(zip(("low", "high"), whole.fuel_range([name], not pending_s[name]), strict=True))
             for name, engine in each.items()
         },
         "fuel_l": {name: round(engine.fuel_l, 3) for name, engine in each.items()},
@@ -258,7 +270,7 @@ def _summary(seen: Survey, engines: list[str], displacement_t: float | None) -> 
         "activity_kg": activity_kg(whole),
         "assist_unknown_h": _in_hours(whole.assist_unknown_s),
         "fuel_kg_per_nm": _rounded(whole.fuel_kg_per_nm, 2),
-        "efficiency_index": _rounded(whole.efficiency_index(displacement_t), 1),
+        "efficiency_index": _rounded(whole.efficiency_index(table.displacement_t), 1),
         "trips": len(seen.trips),
         "alerts": [
             {

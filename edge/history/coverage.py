@@ -38,7 +38,7 @@ class CoveredTotals:
     totals: Totals
 
     def of_engine(self, name: str) -> "CoveredTotals":
-        basis = replace(self.basis, table=TotalsTable(None, [name], self.basis.recorded))
+        basis = replace(self.basis, table=self.basis.table.of_engine(name))
         return CoveredTotals(basis, self.spans, Totals({name: self.totals.engine(name)}, rows_s=self.totals.rows_s))
 
     @cached_property
@@ -57,6 +57,8 @@ class CoveredTotals:
     @property
     def coverage_pct(self) -> float | None:
         """The share of the engines' time, up to now, that is measured, recovered or reported. Never rounded up."""
-        engine_s = len(self.basis.table.engines) * self.seconds_in(end_s=max(self.basis.now_s, self.basis.recorded[1]))
+        table, last_s = self.basis.table, max(self.basis.now_s, self.basis.recorded[1])
+        spans = [(start_s, min(end_s, last_s)) for start_s, end_s in self.spans]
+        engine_s = sum(table.roster.due_s(name, spans) for name in table.engines)
         known_s = sum(self.totals.sum(f"{kind}_s") for kind in ("measured", "recovered", "reported"))
-        return int(1000 * known_s / engine_s + 1e-6) / 10 if engine_s else None
+        return int(1000 * min(known_s / engine_s, 1) + 1e-6) / 10 if engine_s else None

@@ -119,7 +119,6 @@ class FolderSource(Source):
     """What `edge replay --out` or `edge export` wrote."""
 
     def __init__(self, folder: Path) -> None:
-        self._vessels: list[Vessel] = []
         # By UTC day, and packed: a year as objects would take gigabytes.
         self._packed: dict[int, list[bytes]] = defaultdict(list)
         self._seen = Survey(self._filed(read_summaries(folder)))
@@ -137,8 +136,8 @@ class FolderSource(Source):
 
     def records(self, start_s: int, end_s: int, types: Collection[type[Summary]]) -> Iterator[Summary]:
         if Vessel in types:
-            yield from [vessel for vessel in self._vessels if vessel.time_s <= start_s][-1:]
-            yield from (vessel for vessel in self._vessels if start_s < vessel.time_s < end_s)
+            yield from [vessel for vessel in self._seen.vessels if vessel.time_s <= start_s][-1:]
+            yield from (vessel for vessel in self._seen.vessels if start_s < vessel.time_s < end_s)
         events: list[Trip | Alert] = [*self._seen.trips.values(), *self._seen.alerts.values()]
         for event in sorted((event for event in events if type(event) in types), key=lambda event: event.start_s):
             if event.start_s < end_s and (event.start_s >= start_s or (event.end_s or END_OF_TIME_S) > start_s):
@@ -154,9 +153,7 @@ class FolderSource(Source):
 
     def _filed(self, records: Iterator[Summary]) -> Iterator[Summary]:
         for record in records:
-            if isinstance(record, Vessel):
-                self._vessels.append(record)
-            elif isinstance(record, Fuel | Minute):
+            if isinstance(record, Fuel | Minute):
                 packed = msgpack.encode(record)
                 for day in _utc_days(*span_of(record)):
                     self._packed[day].append(packed)

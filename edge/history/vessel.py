@@ -15,6 +15,7 @@ from edge.history.coverage import Basis, CoveredTotals, added
 from edge.history.period import Period, Span, time_text
 from edge.history.sources import Day, Source
 from edge.history.totalisers import Totaliser, first_and_last, totalisers_of
+from edge.records.roster import Roster
 from edge.records.times import END_OF_TIME_S, local_day_s
 from edge.records.totals import Totals, local_days
 from edge.records.types import Alert, Times, Trip, Vessel
@@ -42,7 +43,9 @@ class History:
         vessel, recorded = next(reversed(self.vessel_records), self.source.vessel), self.source.recorded()
         if vessel:
             vessel = replace(vessel, timezone=self.source.zone.key)  # days are cut in her present zone throughout
-        return Basis(TotalsTable(vessel, self._totals.engines, recorded), recorded, self.now_s)
+        roster = Roster(self.vessel_records)
+        table = TotalsTable(vessel, [*self._totals.engines, *roster.engines], recorded, roster)
+        return Basis(table, recorded, self.now_s)
 
     @cached_property
     def whole(self) -> CoveredTotals:
@@ -122,9 +125,8 @@ class History:
             reasons.append("The period has not ended.")
         elif self.period.end_s > last_s:
             reasons.append(f"The records end at {time_text(last_s, zone)}." if last_s else "No record has arrived.")
-        if pending_s := max(
-            (self.whole.of_engine(name).row["pending_s"] for name in self.basis.table.engines), default=0
-        ):
+        if self.whole.row["pending_s"]:
+            pending_s = max(self.whole.of_engine(name).row["pending_s"] for name in self.basis.table.engines)
             reasons.append(f"The fuel of {duration(pending_s)} is not settled, or has not arrived.")
         outbox = self.source.outbox()
         if outbox and outbox.backlog and (outbox.oldest_unsent_s or 0) < self.period.end_s:

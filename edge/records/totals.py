@@ -157,16 +157,16 @@ class Totals(Struct):
         """One figure of EngineTotals, over all engines."""
         return float(sum(getattr(engine, name) for engine in self.engines.values()))
 
-    def fuel_range(self, engines: Sequence[str], period_s: int = 0) -> FuelRange:
+    def fuel_range(self, engines: Sequence[str], is_covered: bool = True) -> FuelRange:
         """Of these engines together, rounded outwards to the gram.
 
-        It has no high end unless each engine's intervals cover `period_s`. By default it is that of the fuel so far.
+        A period whose intervals do not cover it has no high end. By default the range is that of the intervals alone.
         """
         each = [self.engine(name) for name in engines]
         if not each or any(engine.unassessed_s for engine in each):
             return FuelRange(None, None)
         low_kg, high_kg = map(sum, zip(*(engine.ends_kg() for engine in each), strict=True))
-        is_bounded = math.isfinite(high_kg) and all(round(engine.settled_s) >= period_s for engine in each)
+        is_bounded = is_covered and math.isfinite(high_kg)
         # The inner rounding removes the noise of a long sum of floats.
         return FuelRange(
             math.floor(round(1000 * low_kg, 2)) / 1000,

@@ -137,6 +137,29 @@ def test_a_period_opens_with_the_totaliser_that_the_one_before_closed_with(folde
     assert (opening, opening.total_kg) == (closing, total_kg)
 
 
+@pytest.mark.parametrize(
+    ("intervals", "pending_s", "high_kg"),
+    [
+        ([("old", 0, 10), ("new", 10, 20), ("gen", 0, 20)], 0, 30.3),
+        ([("old", 0, 6), ("new", 6, 20), ("gen", 0, 20)], 0, 30.3),
+        ([("old", 0, 6), ("new", 10, 20), ("gen", 0, 20)], 240, None),
+        ([("old", 0, 10), ("new", 10, 16), ("gen", 0, 20), ("gen", 0, 10)], 240, None),
+        ([("new", 10, 20), ("gen", 0, 20)], 600, None),
+    ],
+    ids=["at the change", "pending at the change", "a hole", "an overlap of another engine", "never heard of"],
+)
+def test_a_renamed_engine_answers_for_its_own_time_alone(tmp_path, intervals, pending_s, high_kg):
+    vessels = [
+        replace(vessel_record("tug-01", at(minute)), engines={name: "propulsion", "gen": "auxiliary"})
+        for minute, name in ((0, "old"), (10, "new"))
+    ]
+    write_output([*vessels, *(fuel_record(name, at(first), at(end), 10.0) for name, first, end in intervals)], tmp_path)
+    history = History(FolderSource(tmp_path), Period(at(0), at(20)), at(60))
+    assert cells([history.whole.row], "pending_s", "fuel_high_kg") == [(pending_s, high_kg)]
+    assert bool(history.provisional) == bool(pending_s)
+    assert cells(read_csv(tmp_path / "days.csv"), "fuel_high_kg") == [(str(high_kg or ""),)]
+
+
 def test_shore_gives_the_same_in_its_views_and_its_api(db):
     old = Fuel("main", at(0), at(1), "measured", 3, 3, 9, ("disputed",))
     with closing(Store(db)) as store:

@@ -18,8 +18,7 @@ MISSING = fuel_record("port", 600, 900, 0.0, "missing", fuel_high_kg=50.0)
 
 
 def range_of(records, *spans_s):
-    period_s = sum(end_s - start_s for start_s, end_s in spans_s)
-    return added(share_out(records, spans_s)).fuel_range(["port"], period_s)
+    return added(share_out(records, spans_s)).fuel_range(["port"])
 
 
 @pytest.mark.parametrize(
@@ -31,7 +30,6 @@ def range_of(records, *spans_s):
         ([(100, 200), (300, 400)], (0, 101)),
         ([(60, 100), (100, 300), (300, 600)], (99, 101)),
         ([(600, 900)], (0, 50)),
-        ([(0, 901)], (101.97, None)),
     ],
 )
 def test_a_cut_interval_counts_from_none_to_all_and_only_once(spans_s, expected):
@@ -42,7 +40,7 @@ def test_a_cut_interval_counts_from_none_to_all_and_only_once(spans_s, expected)
 def test_the_stored_parts_of_a_period_add_up_to_its_own_range(cuts_s):
     parts = share_out([MINUTE, GAP, MISSING], list(pairwise([0, *sorted(cuts_s), 900])))
     whole = added(msgpack.decode(msgpack.encode(part), type=Totals) for part in parts)
-    assert whole.fuel_range(["port"], 900) == (101.97, 154.03)
+    assert whole.fuel_range(["port"]) == (101.97, 154.03)
 
 
 def test_adding_leaves_the_parts_as_they_were():
@@ -56,11 +54,6 @@ def test_one_interval_with_no_bound_or_no_range_decides_for_the_total(end_s):
     unbounded = fuel_record("port", 600, 900, 0.0, "missing", fuel_high_kg=None)
     assert range_of([GAP, unbounded], (60, end_s)) == (99, None)
     assert range_of([GAP, Fuel("port", 600, 900, "measured", 1, 1, 3)], (60, end_s)) == (None, None)
-
-
-def test_an_engine_with_no_interval_leaves_no_bound_except_so_far():
-    (totals,) = share_out([MINUTE], [(0, 60)])
-    assert (totals.fuel_range(["port", "gen"], 60), totals.fuel_range(["port", "gen"])) == ((2.97, None), (2.97, 3.03))
 
 
 @pytest.mark.parametrize(
