@@ -14,6 +14,7 @@ from edge.sim.faults import KINDS
 from edge.sim.live import TRANSPORTS, LiveSim
 from edge.sim.simulation import SCENARIOS, START_S, Simulation
 from edge.sim.truth import Totals
+from edge.sim.variants import VARIANTS
 
 MAX_HOURS = 366 * 24
 MAX_RATE = 100
@@ -24,12 +25,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="for the config, and the capture and its truth")
     add("--vessel", choices=CRAFT, default="tug")
-    add("--scenario", choices=SCENARIOS, default="day", help="short: 20 minutes; commissioning: each engine alone")
+    add("--variant", choices=VARIANTS, action="append", default=[], help="fit her out otherwise; may be repeated")
+    scenario_help = "hour: a working day in small; short: 20 minutes; commissioning: each engine alone"
+    add("--scenario", choices=SCENARIOS, default="day", help=scenario_help)
     add("--hours", type=float, help="how long (default: 8 for a day, otherwise the whole scenario)")
     add("--seed", type=int, default=1, help="another seed gives another day")
     add("--start", metavar="TIME", help="UTC time of the first second (default: 2026-05-06, or now when live)")
-    fault_help = f"KIND[:TARGET][@START_S[+DURATION_S]], or all; may be repeated. Kinds: {', '.join(KINDS)}"
-    add("--fault", action="append", default=[], help=fault_help)
+    fault_help = "KIND[:TARGET][@START_S[+DURATION_S]][=SIZE], or all, or mixed for up to four that the seed picks"
+    add("--fault", action="append", default=[], help=f"{fault_help}; may be repeated. Kinds: {', '.join(KINDS)}")
     add("--live", nargs="?", const="pty", choices=TRANSPORTS, help="serve on ports in real time, and write no capture")
     add("--begin-min", type=float, default=0.0, metavar="N", help="live: begin this far into the scenario")
     add("--rate", type=int, default=1, metavar="N", help="live: send N times as many sentences")
@@ -51,7 +54,10 @@ def run(args: Namespace) -> None:
         duration_s=args.hours and round(3600 * args.hours),
         start_s=start_s or START_S,
         faults=args.fault,
+        variants=args.variant,
     )
+    if "mixed" in args.fault:
+        print(f"Mixed: {' '.join(fault.text for fault in simulation.mixture.faults) or 'no fault'}", file=sys.stderr)
     if args.live:
         _describe(_serve(simulation, args, start_s))
     else:

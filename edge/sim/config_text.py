@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from edge.config.toml_text import toml_table
 from edge.sim.craft import Craft
 from edge.sim.registers import MAKES
-from edge.sim.sentences import PORT_OF
+from edge.sim.sentences import PORT_OF, rpm_source
 
 HEADING = "# A simulated vessel, written by edge sim. Its next run here replaces this file.\n"
 BUS = "fuel"
@@ -31,11 +31,12 @@ def config_text(craft: Craft, vessel_id: str, ports: Mapping[str, Mapping[str, o
         tables.append(toml_table(f"meters.{meter.name}", keys))
     for engine in craft.engines:
         role = "propulsion" if any(main.name == engine for main in craft.mains) else "auxiliary"
-        lines = {meter.line: meter.name for meter in craft.meters if meter.engine == engine}
-        tables.append(toml_table(f"engines.{engine}", {"role": role, **lines}))
+        lines = {meter.line: meter.name for meter in craft.meters_of(engine)}
+        rated_kw = craft.rating_kw(engine) if craft.states_ratings else None
+        tables.append(toml_table(f"engines.{engine}", {"role": role, **lines, "rated_kw": rated_kw}))
     for main in craft.mains:
         if main.rpm_number is not None:
-            rating = {"rated_kw": craft.rated_kw, "rated_rpm": craft.rated_rpm}
-            shaft = {"source": f"S{main.rpm_number}", "engine": main.name, **rating}
+            rating = {"rated_kw": craft.rated_kw, "rated_rpm": craft.rated_rpm * (craft.gear_ratio or 1)}
+            shaft = {"source": f"{rpm_source(craft)}{main.rpm_number}", "engine": main.name, **rating}
             tables.append(toml_table(f"shafts.{main.name}", shaft))
     return "\n".join(tables)

@@ -14,6 +14,7 @@ MS_PER_KN = 1852 / 3600
 AIR_KG_M3 = 1.2
 THRUST_LOST_AT_SPEED = 0.55  # of the bollard thrust, at full rpm and top speed
 TORQUE_LOST_AT_SPEED = 0.16
+MAKE_WITHOUT_TOTALISER = "siemens-fc410"
 
 
 def towards(length: float, bearing_deg: float) -> complex:
@@ -49,6 +50,10 @@ class Meter:
     engine: str
     line: str  # "supply", "return" or "meter", which measures consumption
 
+    @property
+    def has_totaliser(self) -> bool:
+        return self.make != MAKE_WITHOUT_TOTALISER
+
 
 @dataclass(frozen=True)
 class Main:
@@ -75,10 +80,23 @@ class Craft:
     meters: tuple[Meter, ...]  # in the order of their Modbus addresses, from 1
     sentences: tuple[str, ...]
     double_ended: bool = False
+    gear_ratio: float | None = None  # set where the tachometers are on the engines, and not on the shafts
+    thirst: float = 1.0  # a factor on the main engines' burn
+    states_ratings: bool = False  # the config gives each engine's rated power
 
     @property
     def engines(self) -> list[str]:
         return list(dict.fromkeys(meter.engine for meter in self.meters))
+
+    def meters_of(self, engine: str) -> list[Meter]:
+        return [meter for meter in self.meters if meter.engine == engine]
+
+    def has_tachometer(self, engine: str) -> bool:
+        return any(main.name == engine and main.rpm_number is not None for main in self.mains)
+
+    def rating_kw(self, engine: str) -> float:
+        """A generator runs at about half its rating."""
+        return self.rated_kw if any(main.name == engine for main in self.mains) else 10 * self.generator_kg_h
 
     def surge_force_n(self, rpm: float, stw_ms: float, air_ms: complex) -> float:
         """Thrust less resistance. `air_ms` is the apparent wind, real from ahead."""
@@ -93,9 +111,13 @@ class Craft:
             return 0.0
         turns = rpm / self.rated_rpm
         advance = min(max(stw_ms / (self.top_speed_kn * MS_PER_KN * turns), 0.0), 1.5)
-        load = 0.97 * turns**3 * (1 - TORQUE_LOST_AT_SPEED * advance)
+        return self.burn_at_load_kg_h(main, rpm, 0.97 * turns**3 * (1 - TORQUE_LOST_AT_SPEED * advance))
+
+    def burn_at_load_kg_h(self, main: Main, rpm: float, load: float) -> float:
+        """`load` is a share of the rated power."""
         sfoc_g_kwh = main.sfoc_g_kwh * (1 + 0.3 * (load - 0.8) ** 2)
-        return self.friction_kg_h * math.sqrt(rpm / self.idle_rpm) + load * self.rated_kw * sfoc_g_kwh / 1000
+        friction_kg_h = self.friction_kg_h * math.sqrt(rpm / self.idle_rpm)
+        return self.thirst * (friction_kg_h + load * self.rated_kw * sfoc_g_kwh / 1000)
 
     def steady_state(self, rpm: float, weather: Weather = CALM, course_deg: float = 0.0) -> SteadyState:
         """Where speed and burn settle with every shaft at `rpm`, steering to make good `course_deg`."""

@@ -13,10 +13,11 @@ from pathlib import Path
 from struct import pack, unpack_from
 from typing import Self
 
+from edge.errors import UserError
 from edge.files import staged_file
 from edge.sim.config_text import BUS, config_text, port_bauds
-from edge.sim.faults import FOREVER_S, Fault, aimed
-from edge.sim.meters import rtu_frame
+from edge.sim.faults import DECLUTCHING, FOREVER_S, REBOOTING, Fault, aimed
+from edge.sim.meters import is_silent, rtu_frame
 from edge.sim.simulation import Simulation
 from edge.sim.truth import Second, Totals
 from edge.sim.wires import Listener, Pty, Send
@@ -45,6 +46,8 @@ class LiveSim:
         gps_time_s: int | None = None,
         extra_config: str = "",
     ) -> None:
+        for fault in simulation.faults:
+            _refuse_reboot(fault.kind)
         self.config_path = folder.absolute() / "vessel.toml"
         self.sent: Counter[str] = Counter()  # lines that went out whole, by port
         self.requests: Counter[str] = Counter()  # by meter, answered or not
@@ -93,7 +96,8 @@ class LiveSim:
 
     def inject(self, kind: str, target: str | None = None, duration_s: int = FOREVER_S) -> None:
         """Start a fault of a meter or an instrument with the next second."""
-        if kind in ("excess_burn", "total_overflow"):
+        _refuse_reboot(kind)
+        if kind in ("excess_burn", "total_overflow", "leak", *DECLUTCHING):
             raise ValueError(f"{kind} is part of the voyage: give it to the Simulation")
         with self._lock:
             self._injected.append(
@@ -212,12 +216,20 @@ class LiveSim:
         if (meter := self._meters.get(address)) is None:
             return None
         self.requests[meter.name] += 1
-        if self.now.fault("silent", meter.name) or self.now.fault("gateway_power_cut"):
+        if is_silent(meter.meter, self.now) or self.now.fault("gateway_power_cut"):
             return None
         delay_s = self._delays_s.pop(meter.name, REPLY_DELAY_S)
         if (late := self.now.fault("late_reply", meter.name)) and self.now.elapsed_s % 3 == 0:
             delay_s = late.size or delay_s
         return delay_s, meter.answer(request, min(time.monotonic() - self._began_s, 1.0))
+
+
+def _refuse_reboot(kind: str) -> None:
+    if kind in REBOOTING:
+        raise UserError(
+            f"{kind} cannot be played on live ports, because the simulator cannot restart your gateway or set its "
+            "clock. Leave out --live to write a capture, or use gateway_power_cut, which makes every port go quiet."
+        )
 
 
 def _ignore(heard: bytearray, _: Send) -> None:

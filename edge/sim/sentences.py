@@ -8,7 +8,7 @@ from random import Random
 
 import pynmea2
 
-from edge.sim.craft import Craft, bearing_of, towards
+from edge.sim.craft import Craft, Main, bearing_of, towards
 from edge.sim.truth import M_PER_DEG, Second
 
 Line = tuple[int, str, str]  # milliseconds into the second, port, sentence
@@ -30,6 +30,11 @@ def _degrees_minutes(degrees: float, digits: int) -> str:
 
 def _bearing(degrees: float) -> str:
     return f"{round(degrees, 1) % 360:.1f}"
+
+
+def rpm_source(craft: Craft) -> str:
+    """The RPM sentence's letter: engine or shaft."""
+    return "E" if craft.gear_ratio else "S"
 
 
 class Instruments:
@@ -64,18 +69,24 @@ class Instruments:
             yield 90, "DPT", _render("SD", "DPT", f"{depth_m:.1f}", "0.0")
         for index, main in enumerate(self._craft.mains):
             if main.rpm_number is not None:
-                rpm = second.rpm[main.name]
-                shown = rpm and abs(gauss(rpm, 0.003 * self._craft.rated_rpm) + self._spike(-0.5 * rpm, rpm))
-                sentence = _render("ER", "RPM", "S", str(main.rpm_number), f"{shown:.1f}", "", "A")
-                yield 110 + 45 * index, "RPM", self._unless_frozen(second, f"{main.name}_rpm", sentence)
+                sentence = self._unless_frozen(second, f"{main.name}_rpm", self._speed(second, main))
+                if not second.fault("rpm_silent", main.name):
+                    yield 110 + 45 * index, "RPM", sentence
         if "MWV" in fitted:
             for at_ms in (185, 685):
                 yield at_ms, "MWV", self._unless_frozen(second, "wind", self._wind(second))
 
+    def _speed(self, second: Second, main: Main) -> str:
+        craft = self._craft
+        rpm = (second.engine_rpm if craft.gear_ratio else second.rpm)[main.name]
+        shown = rpm and abs(self._gauss(rpm, 0.003 * craft.rated_rpm) + self._spike(-0.5 * rpm, rpm))
+        shown *= 0 if second.fault("rpm_zero", main.name) else craft.gear_ratio or 1
+        return _render("ER", "RPM", rpm_source(craft), str(main.rpm_number), f"{shown:.1f}", "", "A")
+
     def _position(self, second: Second, from_s: float) -> str:
         date, clock = time.strftime("%d%m%y %H%M%S", time.gmtime(second.time_s)).split()
         clock += f".{int(100 * from_s):02d}"
-        if second.fault("gps_lost"):
+        if not second.has_gps_fix:
             return _render("GP", "RMC", clock, "V", "", "", "", "", "", "", date, "", "", "N")
         gauss = self._gauss
         ground_kn = towards(second.sog_kn, second.cog_deg) + complex(gauss(0, 0.05), gauss(0, 0.05))

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -15,15 +16,18 @@ from edge.files import staged_folder
 from edge.records.events import HEADER, NMEA, RX, TX, Event, format_event
 from edge.sim.config_text import BUS, config_text
 from edge.sim.craft import CRAFT, Weather
-from edge.sim.faults import FAULTS, Fault, aimed, parse_fault, possible_faults, scheduled
-from edge.sim.meters import Flowmeter, rtu_frame
+from edge.sim.faults import PASSING, Fault, aimed, parse_fault, possible_faults, scheduled
+from edge.sim.meters import Flowmeter, is_silent, rtu_frame
+from edge.sim.mixture import Mixture, mixture
 from edge.sim.motion import Boat, Order
+from edge.sim.recorder import Recorder
 from edge.sim.registers import PROMASS_WRAP_KG
 from edge.sim.sentences import Instruments
 from edge.sim.skipper import DAY_S, SHORT_S, Skipper, Transit
 from edge.sim.truth import Second, Totals, sail
+from edge.sim.variants import varied
 
-SCENARIOS = ("day", "short", "commissioning")
+SCENARIOS = ("day", "hour", "short", "commissioning")
 START_S = 1_778_025_600  # 2026-05-06T00:00:00Z, eight in the morning aboard
 WORKING_DAY_S = 8 * 3600
 TOTAL_EVERY_S = 10
@@ -35,8 +39,8 @@ Poll = tuple[Flowmeter, bytes, str]  # the request, and its whole frame in hex
 class Simulation:
     """The same arguments give the same events, however often they are asked for.
 
-    `scenario` is one of SCENARIOS, or a list of Transit. A fault is a Fault, its text form, or "all". With no
-    `weather`, the seed picks a wind and a tide that change through the day.
+    `scenario` is one of SCENARIOS, or a list of Transit. A fault is a Fault, its text form, "all" or "mixed".
+    `variants` are keys of VARIANTS. With no `weather`, the seed picks a wind and a tide that change through the day.
     """
 
     def __init__(
@@ -50,12 +54,14 @@ class Simulation:
         faults: Iterable[Fault | str] = (),
         weather: Weather | None = None,
         vessel_id: str | None = None,
+        variants: Iterable[str] = (),
     ) -> None:
-        self.craft = CRAFT[vessel]
+        self.craft = varied(CRAFT[vessel], variants)
         self.vessel_id = vessel_id or f"sim-{vessel}"
         self.start_s = start_s
         self._scenario, self._seed, self._weather = scenario, seed, weather
         self.duration_s = duration_s or self._natural_duration_s()
+        self.mixture = Mixture([], [])  # what "mixed" stood for
         self.faults: list[Fault] = []
         self.faults = self._scheduled(faults)
 
@@ -68,8 +74,7 @@ class Simulation:
 
     def endless_seconds(self, start_s: int) -> Iterator[Second]:
         """After the scenario she lies at her berth."""
-        boat, skipper = self._crew()
-        return sail(boat, chain(self._orders(skipper), repeat(skipper.moored)), start_s, self.faults)
+        return self._sail(start_s, self.faults)
 
     def truth(self) -> Totals:
         totals = Totals()
@@ -82,7 +87,7 @@ class Simulation:
 
     def recording(self) -> Iterator[tuple[Second, list[Event]]]:
         """Each second's truth, and what a gateway recorded in it."""
-        instruments, meters = self.instruments(), self.flowmeters()
+        instruments, meters, recorder = self.instruments(), self.flowmeters(), Recorder()
         short_round, full_round = _polls(meters, with_totals=False), _polls(meters, with_totals=True)
         for second in self.seconds():
             for meter in meters:
@@ -90,7 +95,7 @@ class Simulation:
             second_ms = 1000 * second.time_s
             events = [(second_ms + at_ms, port, NMEA, line) for at_ms, port, line in instruments.lines(second)]
             events += _sweep(short_round if second.elapsed_s % TOTAL_EVERY_S else full_round, second)
-            yield second, [] if second.fault("gateway_power_cut") else sorted(events, key=itemgetter(0))
+            yield second, recorder.record(second, sorted(events, key=itemgetter(0)))
 
     def write(self, folder: Path) -> Totals:
         """Write capture.log.gz, vessel.toml, truth.csv.gz and truth.json."""
@@ -133,6 +138,10 @@ class Simulation:
         """A stream for each purpose, so that switching a fault on does not change the voyage."""
         return Random(f"{self._seed} {purpose}")
 
+    def _sail(self, start_s: int, faults: Sequence[Fault]) -> Iterator[Second]:
+        boat, skipper = self._crew()
+        return sail(boat, chain(self._orders(skipper), repeat(skipper.moored)), start_s, faults)
+
     def _crew(self) -> tuple[Boat, Skipper]:
         boat = Boat(self.craft, self._random("boat"), self._weather)
         return boat, Skipper(boat, self._random("skipper"))
@@ -142,27 +151,38 @@ class Simulation:
             return skipper.transits(self._scenario)
         if self._scenario == "day":
             return skipper.day(self.duration_s)
-        return {"short": skipper.short, "commissioning": skipper.commissioning}[self._scenario]()
+        return {"hour": skipper.hour, "short": skipper.short, "commissioning": skipper.commissioning}[self._scenario]()
 
     def _natural_duration_s(self) -> int:
         if self._scenario == "day":
             return WORKING_DAY_S
+        if self._scenario == "hour":
+            return 3600
         boat, skipper = self._crew()
         for order in self._orders(skipper):
             boat.follow(order)
         return max(SHORT_S, boat.elapsed_s + 150) if self._scenario == "short" else boat.elapsed_s
 
     def _scheduled(self, given: Iterable[Fault | str]) -> list[Fault]:
-        listed = chain.from_iterable(possible_faults(self.craft) if fault == "all" else [fault] for fault in given)
+        listed = chain.from_iterable(map(self._meant_by, given))
         faults = [aimed(parse_fault(fault) if isinstance(fault, str) else fault, self.craft) for fault in listed]
         for fault in faults:
             if fault.span.start >= self.duration_s:
                 raise UserError(f"{fault.label} would start after the end, at {self.duration_s} s.")
         working_s: Sequence[int] = ()
-        if any(fault.start_s is None and fault.kind in FAULTS for fault in faults):
+        if any(fault.start_s is None and fault.kind in PASSING for fault in faults):
             first_day = islice(self.seconds(), DAY_S)
             working_s = [s.elapsed_s for s in first_day if any(s.rpm.values())] or range(self.duration_s)
         return scheduled(faults, working_s)
+
+    def _meant_by(self, fault: Fault | str) -> Sequence[Fault | str]:
+        if fault == "all":
+            return possible_faults(self.craft)
+        if fault == "mixed":
+            within_s = min(self.duration_s, WORKING_DAY_S)
+            self.mixture = mixture(self.craft, self._random("mixture"), within_s, partial(self._sail, self.start_s))
+            return self.mixture.faults
+        return [fault]
 
 
 def _polls(meters: list[Flowmeter], with_totals: bool) -> list[Poll]:
@@ -182,7 +202,7 @@ def _sweep(polls: list[Poll], second: Second) -> list[Event]:
         events.append((time_ms, BUS, TX, frame_hex))
         reply_ms = time_ms + REPLY_MS
         if second.faults:
-            if second.fault("silent", meter.name):
+            if is_silent(meter.meter, second):
                 continue
             if second.fault("late_reply", meter.name) and second.elapsed_s % 3 == 0:
                 # The worst moment: just after the next request to the same meter, or else to any other.

@@ -13,6 +13,7 @@ Orders = Iterator[Order]
 DAY_S = 86_400
 SHIFT_S = 14 * 3600  # of every 24 hours; she lies at the berth for the rest
 SHORT_S = 1200
+HOUR_SCALE = 0.4  # of a full day's distances and waits, so that an hour holds more than one job
 PUSH_S = 12
 # No job is begun that might not be over in the time left.
 LONGEST_JOB_S = {"tug": 7200, "ferry": 3000, "launch": 3600}
@@ -31,18 +32,25 @@ class Skipper:
         self._random = random
         self._fairway_deg = random.uniform(0, 360)
         self._route_nm = random.uniform(1.4, 2.2)
+        self._scale = 1.0
         self.moored = Order("berth", self._all(0))
 
     def day(self, duration_s: int) -> Orders:
-        job = {"tug": self._tug_job, "ferry": self._ferry_round, "launch": self._launch_run}[self._craft.type]
         yield from self._wait(self.moored, 240, 600)
         while True:
-            yield from job()
+            yield from self._job()
             now_s, job_s = self._boat.elapsed_s, LONGEST_JOB_S[self._craft.type]
             if now_s + job_s > duration_s:
                 return
             if now_s % DAY_S + job_s > SHIFT_S:
                 yield from repeat(self.moored, DAY_S - now_s % DAY_S)
+
+    def hour(self) -> Orders:
+        """Small jobs, one after another and without end."""
+        self._scale = HOUR_SCALE
+        yield from self._wait(self.moored, 240, 600)
+        while True:
+            yield from self._job()
 
     def short(self) -> Orders:
         site_m = towards(1852 * 0.045 * self._craft.top_speed_kn, self._fairway_deg)
@@ -85,17 +93,20 @@ class Skipper:
             yield from self._cross(self._boat.position_m + towards(1852 * distance_nm, course_deg), share)
         yield from repeat(self.moored, 180)
 
+    def _job(self) -> Orders:
+        return {"tug": self._tug_job, "ferry": self._ferry_round, "launch": self._launch_run}[self._craft.type]()
+
     def _tug_job(self) -> Orders:
         yield from self._wait(self._idling(), 120, 240)
         yield from self._passage(self._site_m(1.5, 3.2))
         yield from self._wait(self._idling(), 180, 900)
-        yield from self._assist(self._between(1100, 2000))
+        yield from self._assist(self._scale * self._between(1100, 2000))
         yield from self._passage(0j)
         yield from self._wait(self._idling(), 100, 200)
         yield from self._wait(self.moored, 600, 1500)
 
     def _ferry_round(self) -> Orders:
-        for berth_m in (towards(1852 * self._route_nm, self._fairway_deg), 0j):
+        for berth_m in (towards(1852 * self._scale * self._route_nm, self._fairway_deg), 0j):
             yield from self._wait(self._holding(), 240, 480)
             yield from self._cross(berth_m, self._between(0.62, 0.92))
         yield from self._wait(self._holding(), 60, 120)
@@ -118,7 +129,7 @@ class Skipper:
             share = self._random.choice((0.37, 0.37, 0.42, 0.55, 0.62, 0.72, 0.84, 0.95))
             rpm = tuple(speed * self._between(0.96, 1.04) for speed in self._all(share))
             order = Order("assist", rpm, drift_ms=towards(self._between(0.1, 0.9), ship_deg + self._between(-40, 40)))
-            yield from self._wait(order, 25, 130)
+            yield from repeat(order, round(self._between(25, 130)))
             if self._random.random() < 0.2:
                 yield from repeat(order._replace(rpm=self._all(1.0)), PUSH_S)
 
@@ -143,10 +154,11 @@ class Skipper:
             yield self._idling()._replace(activity="transit")
 
     def _site_m(self, nearest_nm: float, farthest_nm: float) -> complex:
-        return towards(1852 * self._between(nearest_nm, farthest_nm), self._fairway_deg + self._between(-50, 50))
+        distance_nm = self._scale * self._between(nearest_nm, farthest_nm)
+        return towards(1852 * distance_nm, self._fairway_deg + self._between(-50, 50))
 
     def _wait(self, order: Order, shortest_s: float, longest_s: float) -> Orders:
-        return repeat(order, round(self._between(shortest_s, longest_s)))
+        return repeat(order, round(self._scale * self._between(shortest_s, longest_s)))
 
     def _idling(self) -> Order:
         return Order("idle", self._all(self._craft.idle_rpm / self._craft.rated_rpm))

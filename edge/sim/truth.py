@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from edge.records.times import iso_time
-from edge.sim.craft import MS_PER_KN, Weather, bearing_of
-from edge.sim.faults import Fault
+from edge.sim.craft import MS_PER_KN, Craft, Main, Weather, bearing_of
+from edge.sim.faults import DECLUTCHING, WRONG_CLOCKS, Fault
 from edge.sim.motion import Boat, Order
 
 HOME_LAT_DEG, HOME_LON_DEG = 1.2431, 103.7816
 M_PER_DEG = 60 * 1852
+FIRE_PUMP_SPEED = 0.8  # of rated
+FIRE_PUMP_RAMP_S = 15
 
 
 @dataclass(slots=True)
@@ -21,8 +23,9 @@ class Second:
     time_s: int
     elapsed_s: int
     activity: str
-    fuel_kg_h: dict[str, float]  # by engine
+    fuel_kg_h: dict[str, float]  # by engine: all that leaves the tank, so a leak too
     rpm: dict[str, float]  # by shaft
+    engine_rpm: dict[str, float]  # by main engine: the speed that its shaft would have in gear
     lat_deg: float
     lon_deg: float
     sog_kn: float
@@ -40,6 +43,10 @@ class Second:
             if fault.kind == kind and fault.target == target:
                 return fault
         return None
+
+    @property
+    def has_gps_fix(self) -> bool:
+        return not any(fault.kind == "gps_lost" or fault.kind in WRONG_CLOCKS for fault in self.faults)
 
     def as_row(self) -> dict[str, str]:
         """Named as the columns of samples.csv are."""
@@ -60,18 +67,33 @@ def sail(boat: Boat, orders: Iterator[Order], start_s: int, faults: Sequence[Fau
     shafts = [main.name for main in boat.craft.mains]
     spans = [(fault.span, fault) for fault in faults]
     for elapsed_s, order in enumerate(orders):
-        boat.follow(order)
         active = [fault for span, fault in spans if elapsed_s in span]
-        fuel_kg_h = boat.burn_kg_h.copy()
+        declutched = {fault.target: fault for fault in active if fault.kind in DECLUTCHING}
+        if declutched:
+            wanted = zip(shafts, order.rpm, strict=True)
+            order = order._replace(rpm=tuple(0.0 if shaft in declutched else rpm for shaft, rpm in wanted))
+        boat.follow(order)
+        fuel_kg_h, rpm = boat.burn_kg_h.copy(), dict(zip(shafts, boat.rpm, strict=True))
+        engine_rpm = rpm.copy()
+        for main in boat.craft.mains:
+            if main.name in declutched:
+                free_rpm, free_kg_h = _out_of_gear(boat.craft, main, declutched[main.name], elapsed_s)
+                # The shaft takes some seconds to run down.
+                engine_rpm[main.name] = max(rpm[main.name], free_rpm)
+                fuel_kg_h[main.name] = max(fuel_kg_h[main.name], free_kg_h)
         for fault in active:
             if fault.kind == "excess_burn":
                 fuel_kg_h[str(fault.target)] *= fault.size or 1.0
+        for fault in active:
+            if fault.kind == "leak":
+                fuel_kg_h[str(fault.target)] += fault.size or 0.0
         yield Second(
             time_s=start_s + elapsed_s,
             elapsed_s=elapsed_s,
             activity=order.activity,
             fuel_kg_h=fuel_kg_h,
-            rpm=dict(zip(shafts, boat.rpm, strict=True)),
+            rpm=rpm,
+            engine_rpm=engine_rpm,
             lat_deg=HOME_LAT_DEG + boat.position_m.real / M_PER_DEG,
             lon_deg=HOME_LON_DEG + boat.position_m.imag / (M_PER_DEG * math.cos(math.radians(HOME_LAT_DEG))),
             sog_kn=abs(boat.ground_ms) / MS_PER_KN,
@@ -84,6 +106,14 @@ def sail(boat: Boat, orders: Iterator[Order], start_s: int, faults: Sequence[Fau
             priming=order.priming,
             faults=active,
         )
+
+
+def _out_of_gear(craft: Craft, main: Main, fault: Fault, elapsed_s: int) -> tuple[float, float]:
+    """The speed and burn of an engine that idles, or drives a fire pump."""
+    from_an_end_s = min(elapsed_s - fault.span.start, fault.span.stop - elapsed_s)
+    pumping = min(from_an_end_s / FIRE_PUMP_RAMP_S, 1.0) if fault.kind == "fire_pump" else 0.0
+    rpm = craft.idle_rpm + pumping * (FIRE_PUMP_SPEED * craft.rated_rpm - craft.idle_rpm)
+    return rpm, craft.burn_at_load_kg_h(main, rpm, pumping * (fault.size or 0.0))
 
 
 @dataclass
