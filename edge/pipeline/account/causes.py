@@ -25,6 +25,7 @@ class Cause(StrEnum):
     UNCONFIRMED = "unconfirmed"
     FLOW_DIFFERS = "flow differs"
     UNUSUAL = "unusual"
+    NEAR_FAULT = "near fault"
     LEAK = "leak"
     CLOCK_UNVERIFIED = "clock unverified"
     CLOCK_SET = "clock set"
@@ -65,6 +66,7 @@ WORDING = {
     Cause.UNCONFIRMED: Wording("Nothing confirms what the totaliser gained.", "disputed", Alarm.DOUBT),
     Cause.FLOW_DIFFERS: Wording("A meter's totaliser and its flow disagreed.", "disputed", Alarm.METER),
     Cause.UNUSUAL: Wording("The metered burn was far from what is usual for this work.", "disputed", Alarm.DOUBT),
+    Cause.NEAR_FAULT: Wording("The meters were in doubt just before or after.", "disputed"),
     Cause.LEAK: Wording("Fuel flowed with the engine stopped: a leak, or a meter's zero error."),
     Cause.CLOCK_UNVERIFIED: Wording("The clock was not verified, so the times may be wrong.", "clock"),
     Cause.CLOCK_SET: Wording("The clock was set, so fuel near this time may be wrongly dated.", "clock"),

@@ -21,6 +21,7 @@ UNSETTLED_S = 180
 MAX_PENDING_S = 14 * 86_400
 # With the flow known, a totaliser that is not read is waited for only briefly. So is a meter that stays in alarm.
 _PATIENCE_S = 45
+_MAX_UNREAD_S = 600  # with the flow known all that time
 _LASTING_MINUTES = 3
 # To keep the saved state small, older stretches that wait are joined, on the finest of these grids that is enough.
 _MAX_STRETCHES = 90
@@ -38,6 +39,7 @@ class EngineState(Struct):
     timeline: TimelineState = field(default_factory=TimelineState)
     outside_count: int = 0  # the latest minutes in a row whose burn was outside the usual range
     in_dispute: bool = False
+    is_meter_suspect: bool = False  # in the latest stretch that could tell
     has_just_booted: bool = False  # with no trusted clock
 
 
@@ -159,7 +161,7 @@ class EngineAccount:
                     break
                 self._examine(stretch)
         while stretches and stretches[0].departure is not None:
-            if not is_closing and now_s - stretches[0].end_s < UNSETTLED_S and stretches[0].is_seen:
+            if not is_closing and now_s - stretches[0].end_s < UNSETTLED_S:
                 break
             self._settle(stretches.pop(0))
         if len(stretches) > _MAX_STRETCHES:
@@ -180,39 +182,47 @@ class EngineAccount:
 
     def _give_up_if_due(self) -> None:
         """Stop waiting for totalisers that will not come, or would not be believed."""
-        if (trusted := self.state.gathered.totalisers.trusted) is None or self._stretches[-1:] == []:
+        trusted, stretches = self.state.gathered.totalisers.trusted, self._stretches
+        if trusted is None or not stretches:
             return
-        unseen = [each for each in self._stretches if not each.is_seen and each.end_s > trusted.end_s]
-        if not unseen:
-            return
+        unseen = [each for each in stretches if not each.is_seen and each.end_s > trusted.end_s]
         length_s, alarm_s = sum(each.length_s for each in unseen), sum(each.alarm_s for each in unseen)
         is_in_alarm = alarm_s > _PATIENCE_S and 10 * alarm_s > length_s and not any(e.is_untimed for e in unseen)
-        # The flow is back, but the totalisers are not.
-        is_unread = self._stretches[-1].is_seen and self._stretches[-1].end_s - unseen[-1].end_s > 600
+        flowing_since_s = max(unseen[-1].end_s if unseen else 0, self.state.gathered.totalisers.looked_s)
+        is_unread = stretches[-1].is_seen and stretches[-1].end_s - flowing_since_s > _MAX_UNREAD_S
         if is_in_alarm or is_unread or length_s - sum(each.off_s for each in unseen) > MAX_PENDING_S:
             self._gatherer.totalisers.forget()
 
     def _examine(self, stretch: Stretch) -> None:
-        """One odd minute is a manoeuvre. A lasting or a gross departure is a dispute, and so are its edges."""
         state = self.state
+        stretch.is_disputed |= state.in_dispute or (state.is_meter_suspect and not stretch.is_seen)
         verdict = judge(stretch, self._plant, self._usual)
+        alarms = [WORDING[cause].alarm for cause in verdict.causes if WORDING[cause].alarm]
         departure, ratio = departure_of(verdict, stretch, self._plant, self._usual)
-        stretch.departure = departure
+        stretch.departure = departure or Departure.NONE
+        if departure is not None:
+            self._follow_dispute(stretch, ratio)
+            state.is_meter_suspect = Alarm.METER in alarms
+            alarms += [Alarm.DOUBT] * state.in_dispute
+            # What is wrong with a meter now may have been so in a gap just before.
+            if state.in_dispute or state.is_meter_suspect:
+                for earlier in self._stretches:
+                    earlier.is_disputed |= not earlier.is_seen and earlier.end_s <= stretch.start_s
+        self.alarm = self.alarm or min(alarms, default=Alarm.NONE)
+
+    def _follow_dispute(self, stretch: Stretch, ratio: float) -> None:
+        """One odd minute is a manoeuvre. A lasting or a gross departure is a dispute, and so are its edges."""
+        state, departure = self.state, stretch.departure or Departure.NONE
         state.outside_count = state.outside_count + 1 if departure >= Departure.OUTSIDE else 0
         is_lasting = state.outside_count >= _LASTING_MINUTES
-        stretch.is_disputed = state.in_dispute
         state.in_dispute = is_lasting or departure == Departure.FAR or (state.in_dispute and departure > 0)
+        if is_lasting:
+            self._usual.disputed_ratio = ratio
         if state.in_dispute:
-            for earlier in reversed(self._stretches[: self._stretches.index(stretch) + 1]):
+            for earlier in reversed([each for each in self._stretches if each.departure is not None]):
                 earlier.is_disputed = True
                 if not earlier.departure:
                     break
-        if is_lasting and verdict.kind == "measured":
-            self._usual.disputed_ratio = ratio
-        alarms = [WORDING[cause].alarm for cause in verdict.causes if WORDING[cause].alarm]
-        self.alarm = self.alarm or min(
-            alarms, default=Alarm.DOUBT if state.in_dispute and stretch.is_seen else Alarm.NONE
-        )
 
     def _settle(self, stretch: Stretch) -> None:
         verdict, usual = judge(stretch, self._plant, self._usual), self._usual

@@ -42,6 +42,9 @@ def objections(counted: Range, stretch: Stretch, plant: Plant, usual: Usual) -> 
     found = [_of_the_pair(counted, stretch, plant, usual, modelled), _of_the_tachometer(counted, stretch, modelled)]
     if stretch.is_gap and not _sees_all(stretch, modelled):
         found += [_too_little(counted, stretch, plant, usual), _unconfirmed(counted, stretch, plant, usual)]
+    if stretch.is_disputed and not (_was_rest(stretch) and counted.high_kg < _SLACK_KG):
+        unwatched = Range(0.0, 0.0, plant.ceiling_kg(longest_s(stretch) - modelled.seconds))
+        found.append(Objection(Cause.NEAR_FAULT, modelled.possible.plus(unwatched)))
     return [objection for objection in found if objection]
 
 
@@ -87,11 +90,12 @@ def _too_little(counted: Range, stretch: Stretch, plant: Plant, usual: Usual) ->
     ends_kg_h = [plant.supplied(end.flows_kg_h) for end in _ends(stretch)] or [0.0]
     supplied_kg = plant.supplied(stretch.counted_kg) + 2 * stretch.step_kg
     ran_less = supplied_kg < 0.6 * min(ends_kg_h) * hours and min(ends_kg_h) > TRICKLE_KG_H
-    if _was_rest(stretch):
-        if ran_less and stretch.length_s < _SHORTEST_REST_S and not stretch.is_untimed:
-            idling_kg = 2 * hours * max(plant.net(end.flows_kg_h) for end in _ends(stretch))
-            return Objection(Cause.TOO_LITTLE, exactly(idling_kg))
+    if _was_rest(stretch) and (not ran_less or longest_s(stretch) > _SHORTEST_REST_S):
         return None
+    if ran_less and supplied_kg < min(ends_kg_h) * min(hours / 10, 20 / 3600):  # no engine stops and starts so fast
+        return Objection(Cause.STALLED, anything, overrules=True)
+    if _was_rest(stretch):
+        return Objection(Cause.TOO_LITTLE, exactly(2 * hours * max(plant.net(e.flows_kg_h) for e in _ends(stretch))))
     if distance := by_distance(stretch, plant, usual):
         is_steady = all(end.activity == "transit" for end in _ends(stretch))
         if counted.high_kg < (0.88 if is_steady else 0.7) * distance.kg:

@@ -204,7 +204,9 @@ class Gatherer:
 
     def _follow_checks(self, stretch: Stretch, second: Second) -> None:
         failing_since_s = self.state.failing_since_s
-        stretch.alarm_s += bool(second.failed & _ALARM_BIT)
+        if second.failed & _ALARM_BIT:
+            stretch.alarm_s += 1
+            self.state.totalisers.flows.alarm_s += 1
         if second.failed & checks.LINE_BITS and stretch.is_seen:
             stretch.failed_s += 1
             stretch.unsure_kg += max(map(abs, second.flows_kg_h)) / 3600

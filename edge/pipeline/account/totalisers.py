@@ -25,6 +25,7 @@ class Flows(Struct, array_like=True):
     rough_kg: list[float]
     unseen_s: int = 0
     is_untimed: bool = False
+    alarm_s: int = 0
 
     def since(self, earlier: "Flows") -> "Flows":
         return Flows(
@@ -32,6 +33,7 @@ class Flows(Struct, array_like=True):
             [now - then for now, then in zip(self.rough_kg, earlier.rough_kg, strict=True)],
             self.unseen_s - earlier.unseen_s,
             self.is_untimed and not earlier.is_untimed,
+            self.alarm_s - earlier.alarm_s,
         )
 
 
@@ -88,10 +90,12 @@ class Totalisers:
         so_far = state.flows.since(no_flows(len(second.totals_kg)))
         flows_kg_h = [0.0 if isnan(flow_kg_h) else flow_kg_h for flow_kg_h in second.flows_kg_h]
         now = Reading(second.time_s + 1, second.totals_kg, second.steps_kg, second.serials, flows_kg_h, so_far)
-        state.looked_s, trusted, waiting = now.end_s, state.trusted, state.waiting
+        last_looked_s, state.looked_s, trusted, waiting = state.looked_s, now.end_s, state.trusted, state.waiting
         if trusted and _fits(trusted, now) and not _is_another_meter(trusted, now):
             return [self._accept(now)]
-        if waiting is None:
+        # One odd reading just before a gap can never be confirmed.
+        is_alone = trusted and waiting and waiting.end_s == last_looked_s and not waiting.flows.unseen_s
+        if waiting is None or (is_alone and so_far.unseen_s):
             state.waiting = now
             return []
         if self._has_fallen(waiting) and _has_stood(waiting, now, self._fallen(waiting)):
@@ -142,6 +146,8 @@ class Totalisers:
         surplus_kg = _surplus_kg(start, reading) if start else [0.0] * len(reading.totals_kg)
         start_s = start.end_s if start else reading.end_s
         is_gap = state.was_absent or (flows.unseen_s > 0 and reading.end_s - start_s > EVERY_S + 2) or flows.is_untimed
+        if flows.alarm_s and not flows.unseen_s:  # it may have stopped meanwhile, and the flow covers so brief a time
+            fault = Cause.ALARM
         if fault is None:
             for at, (step_kg, flow_kg_h) in enumerate(zip(reading.steps_kg, reading.flows_kg_h, strict=True)):
                 owed_kg = surplus_kg[at] + state.carry_kg[at]

@@ -75,7 +75,9 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
             return _without_meters(stretch, plant, usual, metered, Cause.WARNING)
         burn, causes = burn.covering(_if_misread(metered, stretch, plant, expected)), (*causes, Cause.WARNING)
     elif (stretch.is_disputed or stretch.seconds_with(TRAILING)) and (expected := expectation(stretch, plant, usual)):
-        burn, causes = burn.covering(expected.possible), (*causes, *[Cause.UNUSUAL] * stretch.is_disputed)
+        burn = burn.covering(expected.possible)
+        if stretch.is_disputed:
+            causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
     if stretch.seconds_with(STOPPED, SHAFT_STOPPED) == stretch.length_s and metered.low_kg <= 0:
         burn = burn._replace(kg=0.0)  # the difference is the meters' own error
     elif stretch.seconds_with(STOPPED) == stretch.length_s:
@@ -176,16 +178,16 @@ def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | N
     return None if likely_kg is None else Expectation(Range(likely_kg, least_kg, most_kg), anything)
 
 
-def departure_of(verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Departure, float]:
-    """Also gives the metered burn as a ratio to the expected."""
-    if not stretch.is_seen:
-        return Departure.NONE, 1.0
-    if verdict.kind != "measured":
+def departure_of(verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Departure | None, float]:
+    """None if the stretch says nothing of the meters. Also gives the metered burn as a ratio to the expected."""
+    if stretch.is_seen and verdict.kind != "measured":
         return Departure.FAR, 1.0
+    if not stretch.is_seen or stretch.length_s - stretch.seconds_with(STOPPED, SHAFT_STOPPED) < _COMPARABLE_S:
+        return None, 1.0
     expected = expectation(stretch, plant, usual)
-    if expected is None or expected.usual.kg <= 0 or stretch.length_s < _COMPARABLE_S:
+    if expected is None or expected.usual.kg <= 0:
         return Departure.NONE, 1.0
-    (middle_kg, low_kg, high_kg), burn = expected.usual, verdict.burn
+    (middle_kg, low_kg, high_kg), burn = expected.usual, _totalisers_or_flow(stretch, plant, usual)[0]
     has_model = stretch.seconds_with(TURNING) >= _COMPARABLE_S
     if has_model and not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
         departure = Departure.FAR
