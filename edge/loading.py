@@ -1,50 +1,121 @@
-"""Reading the models and the tide table that a config names."""
+"""Reading the models and the tide table that a config names, or finding those that a capture was recorded with."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 
 from edge.advice.tide import MAX_GAP_S, TideTable
 from edge.config.drives import rated_shafts, vessel_constants
 from edge.config.load import Config
+from edge.config.recorded import config_from_recorded, recorded_settings
+from edge.config.strict import BadKey
 from edge.errors import UserError
+from edge.pipeline.changeover import Setup
 from edge.pipeline.inputs import Inputs
 from edge.records.channels import channel
 from edge.records.vectors import vector
-from models.file import ModelFile
+from models.file import MAX_FILE_BYTES, ModelFile, model_id_of
 from models.forecast import ForecastModel
 from models.fuel import FuelModel
 from models.hull.speed_model import SpeedModel
 from models.propeller import propeller_session
 from models.runtime import ModelError
 
-T = TypeVar("T")
-
 FUEL_TARGET = "propulsion_fuel_kg_h"
 _SPEED, _DIRECTION = "current_speed_kn", "current_dir_deg"
+_MAX_TIDE_BYTES = 10_000_000  # larger tables are not opened in a search
+
+# The fields of Inputs.
+InputName = Literal["fuel_model", "forecast_model", "speed_model", "tide_table"]
+ContentIds = dict[InputName, Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12}\Z")]]
+Input = FuelModel | ForecastModel | SpeedModel | TideTable
+_MODELS: dict[InputName, tuple[str, str, Callable[[ModelFile], Input]]] = {
+    "fuel_model": ("[model]", "fuel", FuelModel),
+    "forecast_model": ("[model]", "forecast", ForecastModel),
+    "speed_model": ("advice.speed_model", "speed", SpeedModel),
+}
+
+
+class RecordedSetup(msgspec.Struct):
+    """What `Setup.text` holds. Files are named by their content only, so a capture cannot choose what is opened."""
+
+    settings: dict[str, Any]
+    files: ContentIds = {}
 
 
 def load_inputs(config: Config) -> Inputs:
     """Raises UserError, naming the setting and the file, for one that cannot be used on this vessel."""
-    tide_path = config.advice.tide_table
-    inputs = Inputs(
-        _load_model(config, "[model]", config.model.path, "fuel", FuelModel),
-        _load_model(config, "[model]", config.model.forecast_path, "forecast", ForecastModel),
-        _load_model(config, "advice.speed_model", config.advice.speed_model, "speed", SpeedModel),
-        read_tide_table(tide_path, ZoneInfo(config.vessel.timezone)) if tide_path else None,
-    )
+    paths = config.model.path, config.model.forecast_path, config.advice.speed_model, config.advice.tide_table
+    named = zip(get_args(InputName), paths, strict=True)
+    return _inputs(config, {name: _load(config, name, path) for name, path in named if path})
+
+
+def setup_of(config: Config, inputs: Inputs) -> Setup:
+    recorded = RecordedSetup(recorded_settings(config), _content_ids(inputs))
+    return Setup(config, inputs, json.dumps(msgspec.to_builtins(recorded), separators=(",", ":")))
+
+
+def parse_setup(text: str) -> RecordedSetup:
+    """Raises BadKey."""
+    try:
+        return msgspec.json.decode(text, type=RecordedSetup)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadKey("", f"it is damaged, or a later version wrote it ({error}).") from None
+
+
+def find_setup(text: str, folders: Iterable[Path], at_hand: Inputs) -> tuple[Setup, ContentIds]:
+    """The setup that a capture describes, and which of its files are neither `at_hand` nor in the folders.
+
+    Raises BadKey.
+    """
+    recorded, folders = parse_setup(text), list(folders)
+    config = config_from_recorded(recorded.settings)
+    found: dict[InputName, Input] = {}
+    for name, content_id in recorded.files.items():
+        if _content_ids(at_hand).get(name) == content_id:
+            found[name] = getattr(at_hand, name)
+        elif match := next(_search(config, name, content_id, folders), None):
+            found[name] = match
+    absent = {name: content_id for name, content_id in recorded.files.items() if name not in found}
+    return Setup(config, _inputs(config, found), text), absent
+
+
+def _inputs(config: Config, loaded: dict[InputName, Any]) -> Inputs:
     if rated_shafts(config) or config.hull:
         propeller_session()  # the day-one model is a file too
-    return inputs
+    return Inputs(*map(loaded.get, get_args(InputName)))
 
 
-def _load_model(config: Config, key: str, path: Path | None, kind: str, build: Callable[[ModelFile], T]) -> T | None:
-    if path is None:
-        return None
+def _content_ids(inputs: Inputs) -> ContentIds:
+    return dict(zip((name for name in get_args(InputName) if getattr(inputs, name)), inputs.content_ids, strict=True))
+
+
+def _search(config: Config, name: InputName, content_id: str, folders: list[Path]) -> Iterator[Input]:
+    """In each folder and in those directly inside it. A model is loaded only once its bytes have the right id."""
+    suffixes, max_bytes = (("onnx",), MAX_FILE_BYTES) if name in _MODELS else (("csv", "xlsx"), _MAX_TIDE_BYTES)
+    patterns = [f"{depth}*.{suffix}" for depth in ("", "*/") for suffix in suffixes]
+    for path in (path for folder in folders for pattern in patterns for path in sorted(folder.glob(pattern))):
+        with suppress(OSError, UserError):
+            if not path.is_file() or path.stat().st_size > max_bytes:
+                continue
+            if name not in _MODELS:
+                if (table := read_tide_table(path, ZoneInfo(config.vessel.timezone))).id == content_id:
+                    yield table
+            elif model_id_of(path.read_bytes()) == content_id:
+                yield _load(config, name, path)
+
+
+def _load(config: Config, name: InputName, path: Path) -> Input:
+    if name not in _MODELS:
+        return read_tide_table(path, ZoneInfo(config.vessel.timezone))
+    key, kind, build = _MODELS[name]
     try:
         file = ModelFile.load(path, kind)
         if kind != "speed" and file.card.target != FUEL_TARGET:

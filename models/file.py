@@ -51,9 +51,13 @@ class _Versioned(Struct):
     format: int
 
 
+def model_id_of(graph: bytes) -> str:
+    return hashlib.sha256(graph).hexdigest()[:12]
+
+
 class ModelFile:
     def __init__(self, graph: bytes) -> None:
-        self.id = hashlib.sha256(graph).hexdigest()[:12]
+        self.id = model_id_of(graph)
         self.session = open_session(graph)
         text = self.session.get_modelmeta().custom_metadata_map.get(CARD_KEY)
         if text is None:

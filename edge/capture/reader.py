@@ -2,12 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
 from drivers.nmea0183.decode import DAY_MS
-from edge.capture.folder import CAPTURE_NAME
+from edge.capture.order import capture_streams
 from edge.capture.recordings.recording import NotARecording, Recording
 from edge.errors import UserError
 from edge.records.events import Event
@@ -22,6 +22,10 @@ def is_recording(path: Path) -> bool:
     except NotARecording:
         return False
     return True
+
+
+def carries_config(path: Path) -> bool:
+    return is_recording(path) and bool(Recording(path, lines_per_s=1).settings)
 
 
 def open_recordings(paths: Iterable[Path], start: str | None = None, rate: float | None = None) -> list[Recording]:
@@ -56,28 +60,16 @@ def _start_ms(recording: Recording) -> int:
     return (recording.start_ms or 0) + recording.shift_ms
 
 
-def _streams(recordings: list[Recording]) -> list[list[Recording]]:
-    """A gateway's own captures follow one another by number, whatever its clock did meanwhile."""
-    streams: dict[Path, list[Recording]] = {}
-    for recording in sorted(recordings, key=lambda each: each.path):
-        is_numbered = CAPTURE_NAME.fullmatch(recording.path.name)
-        streams.setdefault(recording.path.parent if is_numbered else recording.path, []).append(recording)
-    return list(streams.values())
+def streams_of(recordings: list[Recording]) -> list[list[Recording]]:
+    """A stream's files follow one another, whatever the clock did. Raises UserError if captures do not fit together."""
+    logs = [[recording] for recording in recordings if not recording.is_capture]
+    streams = logs + capture_streams([recording for recording in recordings if recording.is_capture])
+    return sorted(streams, key=lambda stream: (_start_ms(stream[0]), stream[0].path))
 
 
-def overlapping_captures(recordings: list[Recording]) -> Iterator[tuple[Path, Path]]:
-    """Once they have been read: captures that cover the same time, as those of two vessels or two runs do."""
-    captures = sorted(
-        (stream for stream in _streams(recordings) if stream[0].is_capture), key=lambda s: _start_ms(s[0])
-    )
-    for earlier, later in pairwise(captures):
-        if earlier[-1].end_ms - _start_ms(later[0]) > 60_000:
-            yield earlier[-1].path, later[0].path
-
-
-def merged_events(recordings: list[Recording]) -> Iterator[list[Event]]:
+def merged_events(streams: list[list[Recording]]) -> Iterator[list[Event]]:
     """A file is opened when its time comes, so a year of captures needs no more memory than a day."""
-    waiting = sorted(_streams(recordings), key=lambda stream: _start_ms(stream[0]))[::-1]
+    waiting = streams[::-1]
     reading: list[tuple[list[Event], Iterator[list[Event]]]] = []
     while True:
         reading = [(batch, rest) for events, rest in reading if (batch := events or next(rest, []))]

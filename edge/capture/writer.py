@@ -9,8 +9,11 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from edge.capture.folder import GZIP, RESERVE_BYTES, capture_name, captures_in, prune, seal
-from edge.records.events import HEADER, Event, format_event
+from edge.capture.text import Origin, config_lines, origin_line
+from edge.records.events import HEADER, SETTINGS, Event, format_event
 
 _HOUR_MS = 3_600_000
 _MAX_TEXT_BYTES = 16_000_000  # a start after a crash holds one file's text in memory
@@ -28,12 +31,14 @@ class Place(NamedTuple):
 
 
 class CaptureWriter:
-    """Files are numbered on from `after`, or from the newest in the folder."""
+    """Files are numbered on from `after`, or from the newest in the folder. Each has `origin` and `settings`."""
 
     def __init__(self, folder: Path, max_bytes: float, after: int = 0) -> None:
         self.max_bytes = max_bytes
         self.place = Place(max([after, *captures_in(folder)]) + 1, 0)
         self.problem = ""
+        self.origin: Origin | None = None
+        self.settings = ""  # the payload of the last SETTINGS event
         self._folder = folder
         self._file: FileIO | None = None
         self._may_open = True
@@ -42,14 +47,15 @@ class CaptureWriter:
 
     def write(self, events: list[Event]) -> None:
         """When this returns, the events survive the death of the process."""
+        # Before any return, because the next file must have the right config even if these events are lost.
+        head = "" if self._file else self._head()
+        text = (head + "".join(map(self._line, events))).encode("latin-1", "replace")
         if not events or not (self._file or self._may_open):
             return
-        text = "".join(map(format_event, events)).encode("latin-1", "replace")
         self._hour = events[-1][0] // _HOUR_MS
         try:
             if self._file is None:
                 self._open(events[0][0])
-                text = HEADER.encode() + text
             self._append(self._deflater.compress(text) + self._deflater.flush(zlib.Z_SYNC_FLUSH))
         except OSError as error:
             self._give_up(error)
@@ -89,6 +95,16 @@ class CaptureWriter:
             except OSError as error:
                 self._give_up(error)
             self._leave_file()
+
+    def _head(self) -> str:
+        origin = origin_line(replace(self.origin, file=self.place.file)) if self.origin else ""
+        return HEADER + origin + (config_lines(self.settings) if self.settings else "")
+
+    def _line(self, event: Event) -> str:
+        if event[2] != SETTINGS:
+            return format_event(event)
+        is_new, self.settings = event[3] != self.settings, event[3]
+        return config_lines(self.settings) if is_new else ""
 
     def _open(self, time_ms: int) -> None:
         self._folder.mkdir(exist_ok=True)

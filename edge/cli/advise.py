@@ -52,10 +52,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace) -> None:
+    from edge.capture.reader import carries_config
+
     if args.arrive and args.distance is None:
         raise UserError("--arrive needs --distance.")
-    if not args.config and not all(path.is_dir() for path in args.files if path.exists()):
-        raise UserError("a capture needs --config, which says what its meters are. A folder from edge replay does not.")
+    if not args.config and not all(carries_config(path) for path in args.files if path.is_file()):
+        raise UserError("a capture needs --config, unless it carries its own. A folder from edge replay does not.")
     if args.out.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out {args.out}: should be the name of a page, such as advice.html.")
     limits = [("--distance", args.distance, 0.01, MAX_DISTANCE_NM), ("--course", args.course, 0, 360)]

@@ -31,7 +31,10 @@ def positive(text: str) -> float:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="captures or NMEA logs, or folders of them")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="the vessel's config; not needed for NMEA alone")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="use this, and not the config in the captures")
+    parser.add_argument(
+        "--models", type=Path, action="append", default=[], metavar="DIR", help="look here for the gateway's models"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the tables here")
     parser.add_argument("--broker", metavar="URL", help="publish to this MQTT broker, such as mqtt://127.0.0.1:1883")
     parser.add_argument("--speed", type=positive, metavar="X", help="X times real time; the default is flat out")
@@ -40,8 +43,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    for folder in args.models:
+        if args.config or not folder.is_dir():
+            raise UserError(f"--models {folder}: should be a folder, and is for a replay with no --config.")
     config = load_config(args.config)
-    replay = Replay(open_recordings(args.files, args.start, args.rate), config)
+    replay = Replay(open_recordings(args.files, args.start, args.rate), config, args.models)
     blocks = replay.blocks()
     if args.speed:
         blocks = _paced(blocks, args.speed)
@@ -54,7 +60,7 @@ def run(args: Namespace) -> None:
         for recording in replay.recordings:
             if not recording.has_date:
                 raise UserError(f"{recording.path} has no date. Give it one with --start before publishing it.")
-        records = publish_replay(records, config, args.broker)
+        records = publish_replay(records, replay.config, args.broker)
     # Events are millions of short-lived tuples that hold no cycles: collecting often is wasted work.
     gc.freeze()
     gc.set_threshold(200_000)
@@ -68,7 +74,7 @@ def run(args: Namespace) -> None:
         lines.append("Skipped: " + ", ".join(f"{count:,} {reason}" for reason, count in skipped.items()) + ".")
     if args.broker:
         lines.append(
-            f"Published as vessel {config.vessel.id!r}. Shore keeps what it already had of this time: "
+            f"Published as vessel {replay.config.vessel.id!r}. Shore keeps what it already had of this time: "
             "to correct an earlier replay, run `edge unreplay` there first."
         )
     lines.append(f"Tables are in {args.out}." if args.out else "Add --out DIR to keep the tables.")

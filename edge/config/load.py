@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
@@ -45,22 +45,28 @@ class Config(ConfigFile, kw_only=True):
 
     profiles: dict[str, Profile] = {}  # by meter, with overrides and units applied
     consumers: dict[str, Consumer] = {}  # the fuel accounts; `<name>_fuel_kg_h` is each one's channel
+    is_default: bool = False  # the user gave none, so a capture's own config serves
 
 
 def load_config(path: Path | None) -> Config:
     """With no path, the config of a vessel that has NMEA sensors only."""
     if path is None:
-        return Config(vessel=VesselSettings(id="vessel"))
+        return Config(vessel=VesselSettings(id="vessel"), is_default=True)
     try:
         file = convert(read_toml(path), ConfigFile, folder=path.absolute().parent)
-        _check_names(file)
-        _check_references(file)
-        hull_of(file.hull, file.vessel)
-        profiles = {name: meter_profile(name, meter, path.parent) for name, meter in file.meters.items()}
-        consumers = consumers_of(file.engines, file.shafts)
-        file.cleaning.check_names(file.shafts, consumers)
+        return complete_config(file, lambda name, meter: meter_profile(name, meter, path.parent))
     except BadKey as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def complete_config(file: ConfigFile, profile_of: Callable[[str, MeterSettings], Profile]) -> Config:
+    """Check the tables against each other, and add what follows from them. Raises BadKey."""
+    _check_names(file)
+    _check_references(file)
+    hull_of(file.hull, file.vessel)
+    profiles = {name: profile_of(name, meter) for name, meter in file.meters.items()}
+    consumers = consumers_of(file.engines, file.shafts)
+    file.cleaning.check_names(file.shafts, consumers)
     return Config(**msgspec.structs.asdict(file), profiles=profiles, consumers=consumers)
 
 

@@ -19,7 +19,7 @@ from edge.gateway.storage import Storage
 from edge.loading import load_inputs
 from edge.outbox.outbox import Outbox
 from edge.pipeline.core import config_id_of
-from edge.records.events import CONFIG, GATEWAY, STOP, TICK, Event
+from edge.records.events import GATEWAY, STOP, TICK, Event
 from edge.records.status import Status
 from edge.system.host import HostTime, notify
 from edge.system.log import ASKED_FOR
@@ -55,11 +55,11 @@ class Gateway:
             self._ports = Ports(self.inbox)
             self._ports.configure(config)
             opened.callback(self._ports.stop)
-            self._journal = Journal(config, load_inputs(config), self._outbox)
-            self._journal.recover(lambda: notify("EXTEND_TIMEOUT_USEC=60000000"))
+            self._journal = Journal(config, load_inputs(config), self._outbox, [config_path.parent])
+            self._journal.recover(lambda: notify("EXTEND_TIMEOUT_USEC=60000000"), status.boot_id)
             self._clock = Clock(host, self.inbox.opened_ms, self._journal.last_ms)
             boot = self._clock.boot(f"{status.boot_id} {__version__}")
-            self._journal.record([boot, self._config_event(boot[0])])
+            self._journal.record([boot, *self._journal.config_events(boot[0])])
             self._bridge.start()
             opened.callback(lambda: self._bridge.stop())
             self._opened = opened.pop_all()
@@ -102,10 +102,6 @@ class Gateway:
             self._uplink.show_latest(self._journal.close())
             self._report(elapsed_ms)
 
-    def _config_event(self, time_ms: int) -> Event:
-        core = self._journal.pipeline
-        return time_ms, GATEWAY, CONFIG, f"{core.config_id} {core.model_id}"
-
     def _report(self, elapsed_ms: int) -> None:
         journal = self._journal
         dropped = self.inbox.dropped and f"{self.inbox.dropped:,} readings were dropped while the core was held up"
@@ -115,7 +111,7 @@ class Gateway:
             time_s=self._clock.now_ms // 1000,
             uptime_s=(elapsed_ms - self.inbox.opened_ms) // 1000,
             clock=self._clock.source,
-            config_id=journal.pipeline.config_id,
+            config_id=journal.config_id,
             ports=self._ports.status(),
             core=journal.shown.health(),
             problems=[problem for problem in (*problems, self._clock.problem) if problem],
@@ -142,8 +138,8 @@ class Gateway:
         second_ms = self._clock.now_ms // 1000 * 1000
         earlier = [event for event in events if event[0] < second_ms]
         self._journal.record(earlier)
-        if config_id_of(config, inputs) != self._journal.pipeline.config_id:
-            # The old filters give up the rows that they hold, which would not fit the new ones.
+        if config_id_of(config, inputs) != self._journal.config_id:
+            # Also for a replay under one config, which then ends its seconds and intervals where we do.
             self._journal.record([(second_ms - 1, GATEWAY, STOP, "")])
         self._journal.reconfigure(config, inputs)
         self._ports.configure(config)
@@ -155,10 +151,10 @@ class Gateway:
             self._uplink = uplink
             uplink.start()
         self.config, self._reload_problem = config, ""
-        pipeline = self._journal.pipeline
-        log.info("reloaded: config %s, model %s", pipeline.config_id, pipeline.model_id or "none", extra=ASKED_FOR)
+        journal = self._journal
+        log.info("reloaded: config %s, model %s", journal.config_id, journal.model_id or "none", extra=ASKED_FOR)
         notify("STATUS=\nREADY=1")
-        return [self._config_event(second_ms), *events[len(earlier) :]]
+        return [*journal.config_events(second_ms), *events[len(earlier) :]]
 
 
 def _check_reloadable(old: Config, new: Config) -> None:

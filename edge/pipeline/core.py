@@ -5,10 +5,10 @@ from functools import partial
 from math import isnan
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from edge import __version__
 from edge.config.load import Config, fingerprint
+from edge.config.recorded import recorded_settings
 from edge.pipeline.account.today import TallyState
 from edge.pipeline.clean.stage import uncleaned
 from edge.pipeline.decode.meters import meter_health
@@ -35,14 +35,12 @@ class Snapshot(Struct):
 
 def config_id_of(config: Config, inputs: Inputs) -> str:
     """A short id of all that decides the records. A file counts by its content, wherever it is kept."""
-    model = replace(config.model, path=None, forecast_path=None)
-    advice = replace(config.advice, speed_model=None, tide_table=None)
-    return fingerprint(_plant(config), config.cleaning, model, config.hull, advice, config.alerts, *inputs.content_ids)
+    return fingerprint(recorded_settings(config), *inputs.content_ids)
 
 
 def _plant(config: Config) -> object:
-    wind_offsets_deg = {name: port.wind_offset_deg for name, port in config.ports.items()}
-    return config.vessel, wind_offsets_deg, config.meters, config.profiles, config.engines, config.shafts
+    settings = recorded_settings(config)
+    return [settings[table] for table in ("vessel", "ports", "meters", "profiles", "engines", "shafts")]
 
 
 class Pipeline:

@@ -150,8 +150,9 @@ def captured(storage):
     return [event for line in text.split("\n") if (event := parse_event(line))]
 
 
-def replayed(config_path):
-    """Without the minute, trip and alerts that the end of a replay closes: a stopped gateway keeps them open."""
-    config = load_config(config_path)
+def replayed(config_path, paths=()):
+    """Under the captures' own config. Without the minute, trip and alerts that the end of a replay closes: a stopped
+    gateway keeps them open."""
+    paths = paths or [load_config(config_path).storage.dir / "captures"]
     with patch.object(Pipeline, "finish", lambda _: []):
-        return list(replay_records([config.storage.dir / "captures"], config))
+        return list(replay_records(paths, load_config(None)))

@@ -1,17 +1,19 @@
 """One recorded file: what form it has, when it starts, and its events."""
 
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 from drivers.nmea0183.decode import DAY_MS, GOOD, OTHER, decode_line
 from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, find_fixes, first_time
 from edge.capture.recordings.lines import MAX_LINE_CHARS, LineReader
-from edge.capture.recordings.stamps import STAMP_FORMS, StampForm, parse_event
+from edge.capture.recordings.stamps import STAMP_FORMS, StampForm
 from edge.capture.redate import Redater
+from edge.capture.text import CaptureParser, Origin, parse_origin
 from edge.errors import UserError
-from edge.records.events import FORMAT_VERSION, NMEA, Event
+from edge.records.events import BOOT, CLOCK, FORMAT_VERSION, GATEWAY, NMEA, SETTINGS, Event
 from edge.records.times import iso_time
 
 # The form and the date must show within this much of the start.
@@ -45,6 +47,8 @@ class NotARecording(UserError):
 
 
 class Recording:
+    """Making one reads the start of the file, and raises UserError if it cannot be replayed."""
+
     def __init__(self, path: Path, lines_per_s: float | None = None) -> None:
         self.path = path
         self.size_bytes = path.stat().st_size
@@ -56,20 +60,59 @@ class Recording:
         self.shift_ms = 0
         self.skipped_lines = 0
         self.reader = LineReader(path)
+        # What a gateway's capture says of itself at its start.
+        self.origin: Origin | None = None
+        self.settings = ""
+        # What follows from the other captures that it is read with.
+        self.config_ids: set[str] = set()
+        self.is_place_a_guess = False
+        self.step_back_ms = 0  # its clock was not trusted, and began this far before the end of the last file
+        self._copied_lines, self._original = 0, path
         self._port = str(path)
         self._doubt = ""
         self._stamp: Stamper = self._choose_form(lines_per_s)
 
     def events(self) -> Iterator[list[Event]]:
         self.reader, self.skipped_lines = LineReader(self.path), 0
+        step_ms = self.step_back_ms
         for events in self._stamp(self._lines(self.reader)):
+            if step_ms and events:
+                at = int(events[0][2] == BOOT)
+                events.insert(at, (events[0][0], GATEWAY, CLOCK, f"{step_ms} system"))
+                step_ms = 0
             if self.shift_ms:
                 events = [(time_ms + self.shift_ms, port, kind, payload) for time_ms, port, kind, payload in events]
             if events:
                 self.end_ms = events[-1][0]
                 yield events
 
+    def leave_out(self, line_count: int, original: Path) -> None:
+        """Pass over a capture's first events, which `original` has too."""
+        self._copied_lines, self._original = line_count, original
+        self._read_capture_start()
+
+    def capture_lines(self, batches: Iterable[list[str]]) -> Iterator[list[str]]:
+        """Without those that are left out."""
+        to_pass = self._copied_lines
+        for lines in batches:
+            comments, at = [], 0
+            while to_pass and at < len(lines):
+                if lines[at][0] == "#":
+                    comments.append(lines[at])
+                else:
+                    to_pass -= 1
+                at += 1
+            yield comments + lines[at:] if at else lines
+
     def notices(self) -> Iterator[str]:
+        if self._copied_lines:
+            share = "all its" if self.start_ms is None else f"its first {self._copied_lines:,}"
+            yield f"{self.path}: {share} lines are also in {self._original}. They were read once."
+        if self.is_place_a_guess:
+            yield (
+                f"{self.path} has no trusted time, so its place among the other captures is a guess. "
+                "If it is wrong, so is the fuel recovered before and after it."
+            )
         if self._doubt and not self.shift_ms:
             yield f"{self.path}: {self._doubt}"
         if self.reader.is_damaged:
@@ -101,7 +144,8 @@ class Recording:
             raise UserError(f"{self.path} is a capture of format {version[1]}. Upgrade harbour-edge to read it.")
         if version or (head and _is_usual(_CAPTURE_LINE, head[:50], share=0.6)):
             self.is_capture = True
-            self.start_ms = _first_ms(self._capture_events(self._lines(LineReader(self.path))))
+            self.origin = parse_origin(head[1]) if len(head) > 1 else None
+            self._read_capture_start()
             return self._capture_events
         sample = [line for line in head[:_HEAD_LINES] if _has_sentence(line)] or list(filter(_has_sentence, head))
         if not sample:
@@ -146,14 +190,21 @@ class Recording:
             self._doubt = "its dates were read with the month first. If the day comes first, give --start."
         return lambda batches: self._logged_events(batches, form, day_ms)
 
+    def _read_capture_start(self) -> None:
+        opening: list[Event] = []
+        for events in self._capture_events(self._lines(LineReader(self.path))):
+            opening += events[:3]  # at most a boot and its clock come before the config
+            if len(opening) >= 3:
+                break
+        self.start_ms = opening[0][0] if opening else None
+        self.settings = sys.intern(next((payload for _, _, kind, payload in opening if kind == SETTINGS), ""))
+
     def _capture_events(self, batches: Iterator[list[str]]) -> Iterator[list[Event]]:
         def parsed() -> Iterator[list[Event]]:
-            redater = Redater()
-            for lines in batches:
-                events = [event for event in map(parse_event, lines) if event]
-                if len(events) < len(lines):
-                    self.skipped_lines += sum(not line.startswith("#") for line in lines) - len(events)
-                yield redater.feed(events)
+            parser, redater = CaptureParser(), Redater()
+            for lines in self.capture_lines(batches):
+                yield redater.feed(parser.parse(lines))
+            self.skipped_lines += parser.damaged_lines
             yield redater.flush()
 
         return self._without_strays(parsed())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.capture.reader import merged_events, open_recordings
+from edge.capture.reader import merged_events, open_recordings, streams_of
 from edge.config.load import Config
 from edge.errors import UserError
 from edge.pipeline.align.stage import Aligner
@@ -40,7 +40,7 @@ def read_trial(paths: Iterable[Path], config: Config) -> Trial:
     times: list[Times] = []
     pieces: dict[str, list[tuple[int, Floats]]] = defaultdict(list)
     length = 0
-    for events in merged_events(open_recordings(paths)):
+    for events in merged_events(streams_of(open_recordings(paths))):
         for at in range(0, len(events), _EVENTS_AT_ONCE):
             decoder.process(events[at : at + _EVENTS_AT_ONCE])
             for name, meter in decoder.state.metering.meters.items():

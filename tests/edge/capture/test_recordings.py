@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from edge.capture.reader import merged_events, open_recordings
+from edge.capture.reader import merged_events, open_recordings, streams_of
 from edge.errors import UserError
 from edge.records.events import HEADER, format_event
 from tests.support.frames import NOON_S, sentence
@@ -27,7 +27,7 @@ def gga(time_s, talker="GP"):
 
 
 def events_of(*paths, **options):
-    return [event for batch in merged_events(open_recordings(paths, **options)) for event in batch]
+    return [event for batch in merged_events(streams_of(open_recordings(paths, **options))) for event in batch]
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import gzip
 import random
-from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -14,31 +13,17 @@ from edge.outbox.outbox import Outbox
 from edge.pipeline.core import Pipeline
 from edge.pipeline.voyage.speed_advice import Adviser
 from edge.records.types import Fuel, Vessel
-from edge.sim.simulation import START_S, Simulation
-from tests.support.gateway import Driven, replayed, stored, write_config
-from tests.support.host import FakeHost
+from edge.sim.simulation import Simulation
+from tests.support.gateway import replayed, stored, write_config
+from tests.support.installs import FIRST_S, start, voyage, without_gps
 from tests.support.shipping import content
 
 HOUR_MS = 3_600_000
-FIRST_S = START_S + 180  # under way
-
-
-@cache
-def voyage():
-    return list(Simulation("tug", "short").recording())[180:]
 
 
 @pytest.fixture
 def config(tmp_path):
     return write_config(tmp_path, Simulation())
-
-
-def start(config, at_s=0, error_ms=0, synchronised=False):
-    return Driven(config, FakeHost(1000 * (FIRST_S + at_s) + error_ms, synchronised))
-
-
-def without_gps(recording):
-    return [(second, [event for event in events if event[1] != "bridge"]) for second, events in recording]
 
 
 def row_times(records):
@@ -173,6 +158,7 @@ def test_a_reload_leaves_no_gap_and_a_bad_one_changes_nothing(config):
     records = stored(config)
     assert row_times(records) == list(range(120))
     assert [record.fuel for record in records if isinstance(record, Vessel)][-2:] == ["MGO", "HFO"]
+    assert content(records) == content(replayed(config))
     assert_account_is_true(records, 120)
 
 
