@@ -37,7 +37,7 @@ class EngineState(Struct):
     gathered: GatherState
     usual: Usual = field(default_factory=Usual)
     timeline: TimelineState = field(default_factory=TimelineState)
-    outside_count: int = 0  # the latest minutes in a row whose burn was outside the usual range
+    outside_count: int = 0  # minutes outside the usual range, since the last that was well inside it
     in_dispute: bool = False
     is_meter_suspect: bool = False  # in the latest stretch that could tell
     has_just_booted: bool = False  # with no trusted clock
@@ -213,7 +213,7 @@ class EngineAccount:
     def _follow_dispute(self, stretch: Stretch, ratio: float) -> None:
         """One odd minute is a manoeuvre. A lasting or a gross departure is a dispute, and so are its edges."""
         state, departure = self.state, stretch.departure or Departure.NONE
-        state.outside_count = state.outside_count + 1 if departure >= Departure.OUTSIDE else 0
+        state.outside_count = state.outside_count + (departure >= Departure.OUTSIDE) if departure else 0
         is_lasting = state.outside_count >= _LASTING_MINUTES
         state.in_dispute = is_lasting or departure == Departure.FAR or (state.in_dispute and departure > 0)
         if is_lasting:
@@ -228,7 +228,7 @@ class EngineAccount:
         verdict, usual = judge(stretch, self._plant, self._usual), self._usual
         if stretch.is_seen and verdict.kind == "measured":
             if not verdict.causes and stretch.departure in (Departure.NONE, Departure.SLIGHT):
-                usual.learn(stretch, self._plant, verdict.burn.kg)
+                usual.learn(stretch, self._plant, verdict.burn.kg, only_if_new=bool(stretch.departure))
             elif verdict.causes == (Cause.UNUSUAL,):
                 usual.reconsider(stretch, self._plant, verdict.burn.kg)
             elif checks.is_light(stretch, usual) and Cause.WARNING not in stretch.faults:

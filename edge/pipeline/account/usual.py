@@ -44,8 +44,10 @@ class Curve(Struct):
 
     levels: dict[int, Sums] = {}
 
-    def learn(self, seconds: int, burn_kg: float, basis: float) -> None:
+    def learn(self, seconds: int, burn_kg: float, basis: float, only_if_new: bool = False) -> None:
         sums = self.levels.setdefault(level_of(3600 * basis / seconds), Sums())
+        if only_if_new and sums.seconds >= _KNOWN_AFTER_S:
+            return
         sums.seconds, sums.burn_kg, sums.basis = sums.seconds + seconds, sums.burn_kg + burn_kg, sums.basis + basis
         if sums.seconds > _MEMORY_S:
             sums.scale(_MEMORY_S / sums.seconds)
@@ -90,7 +92,8 @@ class Usual(Struct):
         best = min(matches, key=lambda match: (match.levels_away, -match.sums.seconds), default=None)
         return (own, True) if own and best and own.levels_away <= best.levels_away + 1 else (best, False)
 
-    def learn(self, stretch: Stretch, plant: Plant, burn_kg: float) -> None:
+    def learn(self, stretch: Stretch, plant: Plant, burn_kg: float, only_if_new: bool = False) -> None:
+        """A minute that only just agreed may be the start of a fault, so it should not move what is already known."""
         flow_kg, seconds = plant.net(stretch.flowed_kg), stretch.length_s
         self.disputed_ratio = 1.0
         self.learn_density(stretch)
@@ -99,7 +102,7 @@ class Usual(Struct):
         for part in stretch.parts:
             if part.engine == TURNING and part.flow_kg > 0:
                 curve = self.by_model.setdefault(part.activity, Curve())
-                curve.learn(part.seconds, part.flow_kg * burn_kg / flow_kg, part.expected_kg)
+                curve.learn(part.seconds, part.flow_kg * burn_kg / flow_kg, part.expected_kg, only_if_new)
         if seconds < _KNOWN_AFTER_S:
             return
         self.peak_kg_h = max(self.peak_kg_h, 3600 * burn_kg / seconds)

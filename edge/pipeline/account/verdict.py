@@ -69,12 +69,13 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
     if fault := checks.disqualified(stretch) or frozen or checks.impossible(metered, stretch, plant, usual):
         return _without_meters(stretch, plant, usual, metered, fault)
     burn = metered
+    is_odd = stretch.is_disputed or stretch.departure == Departure.OUTSIDE or stretch.seconds_with(TRAILING)
     if checks.is_suspect(stretch, usual):
         expected = expectation(stretch, plant, usual)
         if expected and stretch.seconds_with(TURNING) == stretch.length_s and not metered.overlaps(expected.usual):
             return _without_meters(stretch, plant, usual, metered, Cause.WARNING)
         burn, causes = burn.covering(_if_misread(metered, stretch, plant, expected)), (*causes, Cause.WARNING)
-    elif (stretch.is_disputed or stretch.seconds_with(TRAILING)) and (expected := expectation(stretch, plant, usual)):
+    elif is_odd and (expected := expectation(stretch, plant, usual)):
         burn = burn.covering(expected.possible)
         if stretch.is_disputed:
             causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT

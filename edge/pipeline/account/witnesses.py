@@ -15,7 +15,7 @@ _UNWATCHED_LESS, _UNWATCHED_MORE = 0.85, 1.42
 _PER_LEVEL, _OTHER_ACTIVITY = 1.05, 1.25
 _UNLEARNT_LESS, _UNLEARNT_MORE = 0.55, 1.7
 _UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
-_MANOEUVRE_S = 10  # changing speed takes, or saves, up to this many seconds of the change in burn
+_MANOEUVRE_S = 3  # changing speed takes, or saves, up to this many seconds of the change in burn
 _FAIR_CURRENT_KN = 3.0
 _SUPPLY_KNOWN_AFTER_S = 480
 
@@ -97,7 +97,7 @@ def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
         else:
             other_flow_kg += part.flow_kg
     swing_kg = max(0.0, stretch.most_expected_kg_h - stretch.least_expected_kg_h) * _MANOEUVRE_S / 3600
-    narrow, wide = narrow.plus(Range(0.0, -swing_kg, swing_kg)), wide.plus(Range(0.0, -swing_kg / 3, swing_kg / 3))
+    narrow, wide = narrow.plus(Range(0.0, -swing_kg, swing_kg)), wide.plus(Range(0.0, -swing_kg, swing_kg))
     return Modelled(seconds, narrow, wide, other_flow_kg)
 
 
