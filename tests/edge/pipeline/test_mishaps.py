@@ -9,7 +9,12 @@ from edge.replay import replay_records
 from edge.sim.faults import Fault
 from edge.sim.simulation import START_S
 from tests.support.cli import edge
-from tests.support.mishaps import Day, breaches, play, sim_arguments
+from tests.support.mishaps import Day, breaches, play, sim_arguments, sim_command
+
+
+@pytest.mark.parametrize("seed", range(1, 21))
+def test_the_range_holds_on_a_day_with_random_mishaps(seed):
+    assert breaches(play(seed)) == [], sim_command(seed)
 
 
 def test_a_day_is_what_edge_sim_writes_and_replay_reads(tmp_path):
