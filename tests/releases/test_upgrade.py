@@ -14,6 +14,7 @@ from edge.shore.store import Store
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
 from edge.sim.skipper import Transit
+from tests.support import installs
 from tests.support.broker import Broker, wait_until
 from tests.support.cli import EDGE
 from tests.support.gateway import ANY_DISPLAY_PORT, Driven, Service, link_to, stored
@@ -67,6 +68,18 @@ def release(tmp_path_factory):
         pytest.skip(f"this checkout's history does not reach commit {COMMIT}")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "edge"]
+
+
+def test_the_release_replays_our_captures_without_complaint(release, tmp_path):
+    gateway = installs.start(config := installs.install(tmp_path), synchronised=True)
+    gateway.hear(installs.voyage()[:20])
+    config.write_text(config.read_text().replace('"MGO"', '"MDO"'))
+    gateway.wants_reload = True
+    installs.hear_in_files(gateway, installs.voyage()[20:100], 40)
+    gateway.stop()
+    command = [*release, "replay", tmp_path / "storage/captures", "--config", config, "--out", tmp_path / "out"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert said.startswith("100 rows") and "skipped" not in said.lower()
 
 
 @contextmanager

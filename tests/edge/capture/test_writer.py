@@ -112,3 +112,15 @@ def test_a_write_that_fails_is_reported_keeps_what_went_before_and_is_tried_agai
     writer.close()
     assert writer.problem == ""
     assert [unpacked(path) for path in sorted(tmp_path.iterdir())] == [text_of(batch(0)), text_of(batch(3))]
+
+
+def test_a_config_that_changed_while_the_disk_failed_heads_the_next_file(tmp_path):
+    writer = CaptureWriter(folder := tmp_path / "absent/captures", 1e9)
+    writer.settings = "old"
+    writer.write(batch(0))
+    writer.write([(START_MS, "-", "settings", "new"), *batch(1)])
+    folder.parent.mkdir()
+    writer.sync()
+    writer.write(batch(2))
+    writer.close()
+    assert [unpacked(path) for path in folder.iterdir()] == [b"# config new\n" + text_of(batch(2))]

@@ -1,5 +1,6 @@
 """A change of config, by reload or by restart, with a kill at each step. Nothing may be lost or misread."""
 
+import shutil
 from itertools import pairwise
 
 import pytest
@@ -9,6 +10,7 @@ from edge.records.types import Fuel, Seconds
 from tests.support.frames import rtu
 from tests.support.gateway import replayed, stored
 from tests.support.installs import FIRST_S, booked_kg, install, start, true_kg, voyage, without_gps
+from tests.support.release import STORED
 from tests.support.shipping import content
 
 SILENT_S, CHANGE_S, HEARD_S, END_S = 70, 157, 190, 260
@@ -135,3 +137,20 @@ def test_each_reading_is_read_in_the_unit_of_its_own_time(tmp_path, monkeypatch,
     }
     assert [shares[at_s] for at_s in range(45, 59)] == pytest.approx([1] * 14, abs=0.2)
     assert [shares[at_s] for at_s in range(70, 79)] == pytest.approx([0.4536] * 9, abs=0.1)
+
+
+def test_a_kill_and_then_the_removal_of_the_model_lose_nothing(tmp_path):
+    config = install(tmp_path, '[model]\npath = "fuel.onnx"\n')
+    shutil.copy(STORED / "gateway/fuel.onnx", tmp_path)
+    gateway = start(config, synchronised=True)
+    gateway.hear(voyage()[:57])
+    gateway.crash()
+    (tmp_path / "fuel.onnx").unlink()
+    edit(config, {'path = "fuel.onnx"': ""})
+    gateway = start(config, 60, synchronised=True)
+    gateway.hear(voyage()[60:130], step_s=10)
+    assert not gateway.status.problems and gateway.status.core.model_id.startswith("day-one")
+    gateway.stop()
+    records = stored(config)
+    assert [time_s - FIRST_S for time_s, _ in content(records)[0]] == [*range(57), *range(60, 130)]
+    assert booked_kg(records) == pytest.approx(true_kg(0, 130), rel=0.02)

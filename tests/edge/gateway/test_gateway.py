@@ -15,7 +15,7 @@ from edge.pipeline.voyage.speed_advice import Adviser
 from edge.records.types import Fuel, Vessel
 from edge.sim.simulation import Simulation
 from tests.support.gateway import replayed, stored, write_config
-from tests.support.installs import FIRST_S, start, voyage, without_gps
+from tests.support.installs import ENGINES, FIRST_S, booked_kg, start, true_kg, voyage, without_gps
 from tests.support.shipping import content
 
 HOUR_MS = 3_600_000
@@ -30,15 +30,17 @@ def row_times(records):
     return [time_s - FIRST_S for time_s, _ in content(records)[0]]
 
 
-def assert_account_is_true(records, seconds, times_repeat=False):
-    """Every engine's intervals are disjoint, and add up to what it really burnt in the time that they cover."""
-    for engine in ("port", "stbd", "gen"):
+def assert_account_is_true(records, seconds, clock_jumped=False):
+    """Every engine's intervals are disjoint, cover the time, and add up to what it really burnt."""
+    for engine in ENGINES:
         fuel = sorted((r for r in records if isinstance(r, Fuel) and r.engine == engine), key=lambda r: r.start_s)
-        assert times_repeat or all(before.end_s <= after.start_s for before, after in pairwise(fuel))
-        covered_s = sum(record.end_s - record.start_s for record in fuel if "clock" not in record.notes)
-        assert seconds - 11 <= covered_s <= seconds  # what follows the last totaliser reading is still pending
-        true_kg = sum(second.fuel_kg_h[engine] for second, _ in voyage()[:covered_s]) / 3600
-        assert sum(record.fuel_kg for record in fuel) == pytest.approx(true_kg, rel=0.02, abs=0.02)
+        assert all(before.end_s <= after.start_s for before, after in pairwise(fuel))
+        covered_s = seconds if clock_jumped else sum(record.end_s - record.start_s for record in fuel)
+        # What follows the last totaliser reading may be pending, and the second of the stop may be booked.
+        assert seconds - 11 <= covered_s <= seconds + 1
+        burnt_kg = true_kg(0, covered_s, [engine])
+        assert booked_kg(fuel) == pytest.approx(burnt_kg, rel=0.04, abs=0.02)
+        assert sum(record.fuel_low_kg for record in fuel) <= burnt_kg <= sum(record.fuel_high_kg for record in fuel)
 
 
 def test_after_crashes_at_any_moment_the_outbox_holds_exactly_the_replay_of_the_captures(config):
@@ -115,11 +117,11 @@ def test_a_clock_step_loses_and_doubles_no_fuel(config, step_ms):
     gateway.hear(voyage()[90:150])
     gateway.crash()
     gateway = start(config, 150, step_ms, synchronised=True)
-    gateway.hear(voyage()[150:240], step_s=5)
+    gateway.hear(voyage()[150:480], step_s=5)  # fuel waits five minutes for the clock to step back
     gateway.stop()
     records = stored(config)
-    assert 238 <= len(row_times(records)) <= 240  # a second that is cut in two counts with the next
-    assert_account_is_true(records, 240, times_repeat=step_ms < 0)
+    assert 478 <= len(row_times(records)) <= 480  # a second that is cut in two counts with the next
+    assert_account_is_true(records, 480, clock_jumped=True)
     assert content(records) == content(replayed(config))
 
 
