@@ -40,7 +40,7 @@ class EngineState(Struct):
     outside_count: int = 0  # minutes outside the usual range, since the last that was well inside it
     in_dispute: bool = False
     is_meter_suspect: bool = False  # in the latest stretch that could tell
-    has_just_booted: bool = False  # with no trusted clock
+    is_gap_untimed: bool = False  # the gateway has just booted, and one end of its time off is not verified
 
 
 def new_engine_state(plant: Plant) -> EngineState:
@@ -68,7 +68,7 @@ class EngineAccount:
                 return
             if second.time_s - next_s > _MAX_TIME_OFF_S:
                 self.clock_stepped(second.time_s - next_s)
-        if self.state.has_just_booted:
+        if self.state.is_gap_untimed:
             self._take_first_after_boot(second)
         else:
             self._gatherer.take(second)
@@ -97,13 +97,17 @@ class EngineAccount:
     def booted(self) -> None:
         if self.state.timeline.is_unverified:
             self._timeline.give_up_dating()
+            self.state.is_gap_untimed = True
 
     def clock_verified(self, is_verified: bool) -> None:
         state, timeline = self.state, self.state.timeline
-        if is_verified and timeline.time_off_s:
+        if not is_verified:
+            state.is_gap_untimed |= timeline.time_off_s is None
+        elif timeline.time_off_s:
             self._time_the_gap(*timeline.time_off_s)
             timeline.time_off_s = timeline.untimed = None
-        state.has_just_booted = not is_verified and timeline.time_off_s is None
+        elif state.is_gap_untimed and timeline.waiting:
+            timeline.undated_until_s = (state.gathered.next_s or 0) + 1
         timeline.is_unverified = not is_verified
 
     def clock_stepped(self, step_s: int) -> None:
@@ -129,13 +133,13 @@ class EngineAccount:
 
     def _take_first_after_boot(self, second: Second) -> None:
         """Its second joins the time off, which so exists even if the clock has carried on from where it stopped."""
-        next_s, self.state.has_just_booted = self.state.gathered.next_s, False
+        next_s, timeline, self.state.is_gap_untimed = self.state.gathered.next_s, self.state.timeline, False
         if next_s is None:
-            self.state.timeline.time_off_s = second.time_s - 1, second.time_s
             self._gatherer.take(second)
         else:
-            self.state.timeline.time_off_s = next_s, second.time_s + 1
             self._gatherer.add_time_off(second.time_s + 1, is_untimed=True)
+        if timeline.is_unverified:
+            timeline.time_off_s = (second.time_s - 1, second.time_s) if next_s is None else (next_s, second.time_s + 1)
 
     def _time_the_gap(self, start_s: int, end_s: int) -> None:
         timeline, totalisers = self.state.timeline, self.state.gathered.totalisers

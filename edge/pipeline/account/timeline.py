@@ -8,7 +8,7 @@ from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import BRIEF_S, Stretch
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.verdict import Verdict
-from edge.pipeline.account.witnesses import Range
+from edge.pipeline.account.witnesses import NOTHING, Range
 from edge.records.types import FuelKind
 
 # About six hours. A vessel that never learns the time must still report her fuel.
@@ -43,6 +43,8 @@ class TimelineState(Struct):
     time_off_s: tuple[int, int] | None = None
     untimed: Stretch | None = None  # the settled stretch that holds it, to be judged again when its length is known
     patient_until_s: int = 0
+    # The last boot never learnt the time, and this one has. All that waits, up to here, is of unknown timing.
+    undated_until_s: int | None = None
 
 
 def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
@@ -83,6 +85,10 @@ class Timeline:
 
     def release(self, now_s: int, is_final: bool = False) -> list[Interval]:
         state, count = self.state, len(self.state.waiting)
+        if state.undated_until_s is not None:
+            if state.waiting[-1].end_s < state.undated_until_s and not is_final:
+                return []
+            self._join_undated(state.undated_until_s)
         if not is_final and (state.is_unverified or now_s < state.patient_until_s):
             # Once the wait has been given up, there is no more point in it.
             has_given_up = state.is_unverified and state.time_off_s is None
@@ -118,10 +124,31 @@ class Timeline:
 
         for interval in state.waiting:
             interval.start_s, interval.end_s = moved(interval.start_s), moved(interval.end_s)
+        state.undated_until_s = state.undated_until_s and moved(state.undated_until_s)
         if state.time_off_s:
             state.time_off_s = moved(start_s), moved(boot_s)
         state.patient_until_s = moved(now_s) + _JUMP_PATIENCE_S if abs(step_s) > 60 and not state.is_unverified else 0
         return moved
+
+    def _join_undated(self, until_s: int) -> None:
+        """It was burnt at some time between two that are known, and one interval is the way to say so."""
+        state, count = self.state, sum(each.start_s < until_s for each in self.state.waiting)
+        undated, state.undated_until_s = state.waiting[:count], None
+        whole = Interval(undated[0].start_s, undated[-1].end_s, "recovered", NOTHING, totals_kg=undated[-1].totals_kg)
+        if state.end_s is not None and state.end_s < whole.end_s:
+            whole.start_s = state.end_s
+        for each in undated:
+            whole.burn = whole.burn.plus(each.burn)
+            whole.causes = tuple(dict.fromkeys([Cause.CLOCK_UNVERIFIED, *whole.causes, *each.causes]))
+            if each.metered_kg is not None:
+                whole.metered_kg = (whole.metered_kg or 0.0) + each.metered_kg
+            if each.kind in ("estimated", "missing"):
+                whole.kind = "estimated"
+        most_kg = max(self._plant.ceiling_kg(whole.end_s - whole.start_s), whole.burn.kg * 1.1)
+        whole.burn = whole.burn._replace(high_kg=min(whole.burn.high_kg, most_kg))
+        if whole.kind == "estimated" and not whole.burn.kg:
+            whole.kind = "missing"
+        state.waiting[:count] = [whole]
 
     def _dated(self, interval: Interval) -> list[Interval]:
         state, skipped = self.state, []
