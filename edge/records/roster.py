@@ -15,6 +15,7 @@ class Roster:
 
     def __init__(self, vessels: Iterable[Vessel] = ()) -> None:
         changes = [next(same) for _, same in groupby(vessels, lambda vessel: vessel.engines.keys())]
+        self._has_changed = len(changes) > 1
         edges_s = [0, *(vessel.time_s for vessel in changes[1:]), END_OF_TIME_S]
         self._spans_s: dict[str, list[tuple[int, int]]] = {}
         for vessel, start_s, end_s in zip(changes, edges_s, edges_s[1:], strict=False):
@@ -40,5 +41,6 @@ class Roster:
         for name, seconds in settled_s.items():
             # Fuel that was pending at a renaming is booked under the other name, whose surplus so makes up for it.
             # Time beyond the spans' own can only be intervals that overlap, and makes up for nothing.
-            uncovered_s += self.due_s(name, spans_s) - min(round(seconds), whole_s)
+            due_s = self.due_s(name, spans_s) if self._has_changed else whole_s
+            uncovered_s += due_s - min(round(seconds), whole_s)
         return max(0, uncovered_s)

@@ -87,7 +87,9 @@ class EngineTotals(Struct):
 
     def ends_kg(self) -> tuple[float, float]:
         """A cut interval may have any of its fuel in the period, from none to all, until all its parts are added."""
-        seconds_of = Counter[CutInterval]()
+        if not self.cuts:
+            return self.whole_low_kg, self.whole_high_kg
+        seconds_of: Counter[CutInterval] = Counter()
         for cut, seconds in self.cuts:
             seconds_of[cut] += seconds
         low_kg = sum(cut.low_kg for cut, seconds in seconds_of.items() if seconds >= cut.end_s - cut.start_s)
