@@ -77,6 +77,7 @@ class EngineAccount:
 
     def close(self) -> None:
         """The gateway stops or starts here. Settle all that does not wait for a meter or for the clock."""
+        self.state.timeline.patient_until_s = 0
         self._advance(is_closing=True)
 
     def finish(self) -> None:

@@ -92,7 +92,8 @@ def _too_little(counted: Range, stretch: Stretch, plant: Plant, usual: Usual) ->
     ran_less = supplied_kg < 0.6 * min(ends_kg_h) * hours and min(ends_kg_h) > TRICKLE_KG_H
     if _was_rest(stretch) and (not ran_less or longest_s(stretch) > _SHORTEST_REST_S):
         return None
-    if ran_less and supplied_kg < min(ends_kg_h) * min(hours / 10, 20 / 3600):  # no engine stops and starts so fast
+    # No engine stops and starts again on so little.
+    if ran_less and supplied_kg < min(ends_kg_h) * min(hours / 10, 20 / 3600) and not stretch.is_untimed:
         return Objection(Cause.STALLED, anything, overrules=True)
     if _was_rest(stretch):
         return Objection(Cause.TOO_LITTLE, exactly(2 * hours * max(plant.net(e.flows_kg_h) for e in _ends(stretch))))

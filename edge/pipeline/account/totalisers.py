@@ -58,7 +58,7 @@ class TotaliserState(Struct):
     tries: int = 0
     # It fell, stood still and came back, so the meter was not really answering, and its flow was void too.
     was_absent: bool = False
-    # Counted and not booked. Within a totaliser's resolution and a second of flow, the flow register is the finer.
+    # Counted and not booked. Within a totaliser's resolution, the flow says when the fuel was burnt.
     carry_kg: list[float] = []
 
 
@@ -149,9 +149,9 @@ class Totalisers:
         if flows.alarm_s and not flows.unseen_s:  # it may have stopped meanwhile, and the flow covers so brief a time
             fault = Cause.ALARM
         if fault is None:
-            for at, (step_kg, flow_kg_h) in enumerate(zip(reading.steps_kg, reading.flows_kg_h, strict=True)):
+            for at, step_kg in enumerate(reading.steps_kg):
                 owed_kg = surplus_kg[at] + state.carry_kg[at]
-                most_kg = 0.0 if flows.unseen_s or is_gap else step_kg + abs(flow_kg_h) / 3600
+                most_kg = 0.0 if flows.unseen_s or is_gap else step_kg
                 state.carry_kg[at] = min(max(owed_kg, -most_kg), most_kg)
                 surplus_kg[at] = owed_kg - state.carry_kg[at]
         else:

@@ -94,7 +94,8 @@ def _totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[R
     if counted is None or Cause.STALLED in causes:
         return flow, causes
     if not checks.do_registers_differ(stretch):
-        return counted.covering(exactly(flow.kg)), causes
+        # A totaliser is read at some moment in its second, so while the flow changes the two differ a little.
+        return counted if counted.overlaps(exactly(flow.kg)) else counted.covering(flow), causes
     expected = expectation(stretch, plant, usual)
     is_outvoted = expected is not None and flow.overlaps(expected.usual) and not counted.overlaps(expected.usual)
     if is_outvoted or checks.impossible(counted, stretch, plant, usual):

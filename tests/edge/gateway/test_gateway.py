@@ -3,6 +3,7 @@
 import gzip
 import random
 from itertools import pairwise
+from math import inf
 
 import pytest
 
@@ -39,8 +40,9 @@ def assert_account_is_true(records, seconds, clock_jumped=False):
         # What follows the last totaliser reading may be pending, and the second of the stop may be booked.
         assert seconds - 11 <= covered_s <= seconds + 1
         burnt_kg = true_kg(0, covered_s, [engine])
-        assert booked_kg(fuel) == pytest.approx(burnt_kg, rel=0.04, abs=0.02)
-        assert sum(record.fuel_low_kg for record in fuel) <= burnt_kg <= sum(record.fuel_high_kg for record in fuel)
+        assert booked_kg(fuel) == pytest.approx(burnt_kg, rel=0.02, abs=0.02)
+        high_kg = sum(inf if record.fuel_high_kg is None else record.fuel_high_kg for record in fuel)
+        assert sum(record.fuel_low_kg for record in fuel) <= burnt_kg <= high_kg
 
 
 def test_after_crashes_at_any_moment_the_outbox_holds_exactly_the_replay_of_the_captures(config):
@@ -117,11 +119,11 @@ def test_a_clock_step_loses_and_doubles_no_fuel(config, step_ms):
     gateway.hear(voyage()[90:150])
     gateway.crash()
     gateway = start(config, 150, step_ms, synchronised=True)
-    gateway.hear(voyage()[150:480], step_s=5)  # fuel waits five minutes for the clock to step back
+    gateway.hear(voyage()[150:240], step_s=5)
     gateway.stop()
     records = stored(config)
-    assert 478 <= len(row_times(records)) <= 480  # a second that is cut in two counts with the next
-    assert_account_is_true(records, 480, clock_jumped=True)
+    assert 238 <= len(row_times(records)) <= 240  # a second that is cut in two counts with the next
+    assert_account_is_true(records, 240, clock_jumped=True)
     assert content(records) == content(replayed(config))
 
 
