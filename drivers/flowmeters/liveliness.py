@@ -10,8 +10,8 @@ _MANY = 0.25
 _FEWEST_TURNS = 6
 
 
-def is_lively(readings: list[float]) -> bool:
-    """Nearly every reading changed, or many did and they went both up and down.
+def is_lively(readings: list[float], beyond_doubt: bool = False) -> bool:
+    """Nearly every reading changed, or many did and they went both up and down. Beyond doubt, both hold.
 
     A coarse register may rightly come to rest after a ramp, or after toggling between two steps. So a ramp alone is
     not enough, and going back to the value before is not counted as a change.
@@ -25,4 +25,6 @@ def is_lively(readings: list[float]) -> bool:
             changes += 1
             turns += (second > first) != (third > second)
     share = changes / len(readings)
+    if beyond_doubt:
+        return share >= _NEARLY_ALL and turns >= _FEWEST_TURNS
     return share >= _NEARLY_ALL or (share >= _MANY and turns >= _FEWEST_TURNS)

@@ -16,6 +16,7 @@ _USUAL_DENSITY = (0.87, 1.15)
 _POSSIBLE_DENSITY = (0.4, 2.0)
 # A Coriolis reading is never twice the same for long. One that was lively and sticks is a "last valid value".
 _FROZEN_REPEATS = 60
+_QUICK_REPEATS = 10  # enough, if it hardly ever repeated before
 
 
 class MeterState(Struct):
@@ -42,7 +43,7 @@ class MeterState(Struct):
 
     @property
     def is_frozen(self) -> bool:
-        return self.was_lively and self.repeats >= _FROZEN_REPEATS
+        return self.was_lively and self.repeats >= _QUICK_REPEATS
 
     @property
     def lacks_flow_or_total(self) -> bool:
@@ -173,8 +174,8 @@ def _watch_for_freezing(state: MeterState, flow: float) -> None:
     recent = state.recent_flows
     if flow == state.last_flow:
         state.repeats += 1
-        if state.repeats == _FROZEN_REPEATS:
-            state.was_lively = flow != 0 and is_lively(recent)
+        if state.repeats in (_QUICK_REPEATS, _FROZEN_REPEATS):
+            state.was_lively = flow != 0 and is_lively(recent, beyond_doubt=state.repeats == _QUICK_REPEATS)
         return
     if state.repeats:
         recent += [state.last_flow] * min(state.repeats, RECENT_READINGS)

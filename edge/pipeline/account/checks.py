@@ -27,7 +27,7 @@ class Check(NamedTuple):
 
 EACH_SECOND = (
     Check(Cause.ALARM, 1),
-    Check(Cause.FROZEN, 1, began_s=62),  # the decoder waits for 60 equal readings
+    Check(Cause.FROZEN, 1, began_s=62),  # the decoder waits for up to 60 equal readings
     Check(Cause.WARNING, 3),
     Check(Cause.AIR, 5),
     Check(Cause.DRY_LINE, 12),  # at a start, the supply fills the lines before anything returns

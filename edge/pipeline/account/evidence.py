@@ -118,9 +118,8 @@ def empty_stretch(start_s: int, is_seen: bool, meter_count: int) -> Stretch:
     return Stretch(start_s, start_s, is_seen, [], [0.0] * meter_count, [0.0] * meter_count, [0.0] * meter_count)
 
 
-def level_of(amount_per_hour: float) -> int:
-    """Rates within about 40% of each other share a level."""
-    return round(2 * log2(max(amount_per_hour, 0.1)))
+def level_of(amount_per_hour: float, levels_to_double: int = 2) -> int:
+    return round(levels_to_double * log2(max(amount_per_hour, 0.1)))
 
 
 def joined(stretches: list[Stretch]) -> Stretch:

@@ -63,17 +63,20 @@ def _of_the_tachometer(counted: Range, stretch: Stretch, modelled: Modelled) -> 
 
 
 def _of_the_pair(counted: Range, stretch: Stretch, plant: Plant, usual: Usual, modelled: Modelled) -> Objection | None:
-    """Too little came back for what went in."""
-    if not plant.is_pair or counted.low_kg < 1.0:
+    """Too little came back for what went in, or too much."""
+    if not plant.is_pair:
         return None
     supplied_kg = plant.supplied(stretch.counted_kg)
     returned_kg, nothing = supplied_kg - counted.kg, exactly(0.0)
     leaks = [end for end in _ends(stretch) if plant.net(end.flows_kg_h) > 0.8 * plant.supplied(end.flows_kg_h) > 0]
-    if returned_kg < 0.2 * supplied_kg and not leaks:
+    if returned_kg < 0.2 * supplied_kg - _SLACK_KG and not leaks:
         return Objection(Cause.OUT_OF_STEP, nothing, overrules=True)
-    supply = by_supply(stretch, plant, usual)
-    if supply is None or counted.low_kg <= supply.high_kg:
+    if (supply := by_supply(stretch, plant, usual)) is None:
         return None
+    if counted.low_kg <= supply.high_kg + _SLACK_KG:
+        ran_on = all(plant.net(end.flows_kg_h) > TRICKLE_KG_H for end in _ends(stretch)) and not _was_rest(stretch)
+        is_short = ran_on and counted.high_kg < 0.6 * supply.kg and not _sees_all(stretch, modelled)
+        return Objection(Cause.TOO_LITTLE, supply._replace(low_kg=counted.low_kg)) if is_short else None
     # Declutched work, such as a fire pump's, takes much fuel from little circulation.
     if stretch.seconds_with(SHAFT_STOPPED) > 0.1 * stretch.length_s:
         return Objection(Cause.UNCONFIRMED, supply)

@@ -65,10 +65,13 @@ def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
         runs = [(runs[0][0] if len(runs) == 1 else "", stretch.length_s, 1.0)]
     intervals, start_s, whole = [], stretch.start_s, sum(weight for _, _, weight in runs)
     figure_kg, low_kg, high_kg = verdict.burn
+    # The totalisers hold for the whole minute. How it is shared is known only as well as the flow agrees with them.
+    unplaced_kg = abs(figure_kg - whole) * (verdict.kind == "measured" and stretch.is_seen and len(runs) > 1)
     for activity, seconds, weight in runs:
         time_share = seconds / stretch.length_s
         share = weight / whole if whole else time_share
-        burn = Range(figure_kg * share, low_kg * share, figure_kg * share + (high_kg - figure_kg) * time_share)
+        least_kg = max(0.0, low_kg * share - unplaced_kg)
+        burn = Range(figure_kg * share, least_kg, figure_kg * share + (high_kg - figure_kg) * time_share + unplaced_kg)
         metered_kg = None if verdict.metered_kg is None else verdict.metered_kg * share
         interval = Interval(start_s, start_s + seconds, verdict.kind, burn, metered_kg, verdict.causes, activity)
         interval.is_integrated, start_s = is_integrated, start_s + seconds

@@ -42,10 +42,11 @@ class Match(NamedTuple):
 class Curve(Struct):
     """Burn as a ratio to something that goes with it, at each level of that."""
 
+    levels_to_double: int = 2
     levels: dict[int, Sums] = {}
 
     def learn(self, seconds: int, burn_kg: float, basis: float, only_if_new: bool = False) -> None:
-        sums = self.levels.setdefault(level_of(3600 * basis / seconds), Sums())
+        sums = self.levels.setdefault(level_of(3600 * basis / seconds, self.levels_to_double), Sums())
         if only_if_new and sums.seconds >= _KNOWN_AFTER_S:
             return
         sums.seconds, sums.burn_kg, sums.basis = sums.seconds + seconds, sums.burn_kg + burn_kg, sums.basis + basis
@@ -53,7 +54,7 @@ class Curve(Struct):
             sums.scale(_MEMORY_S / sums.seconds)
 
     def near(self, basis_per_hour: float) -> Match | None:
-        wanted = level_of(basis_per_hour)
+        wanted = level_of(basis_per_hour, self.levels_to_double)
         if (sums := self.levels.get(wanted)) and sums.seconds >= _KNOWN_AFTER_S:
             return Match(0, sums)
         known = [level for level, sums in self.levels.items() if sums.seconds >= _KNOWN_AFTER_S]
@@ -61,12 +62,9 @@ class Curve(Struct):
         return None if nearest is None else Match(abs(nearest - wanted), self.levels[nearest])
 
     @property
-    def seconds(self) -> float:
-        return sum(sums.seconds for sums in self.levels.values())
-
-    @property
-    def highest_ratio(self) -> float:
-        return max((s.burn_kg / s.basis for s in self.levels.values() if s.seconds >= _KNOWN_AFTER_S), default=0.0)
+    def known(self) -> list[Sums]:
+        """From the lowest level to the highest."""
+        return [sums for _, sums in sorted(self.levels.items()) if sums.seconds >= _KNOWN_AFTER_S]
 
 
 class Usual(Struct):
@@ -74,7 +72,7 @@ class Usual(Struct):
 
     # Against the frozen model, by activity: at one shaft speed a tug takes more pushing than running free.
     by_model: dict[str, Curve] = {}
-    by_supply: Curve = field(default_factory=Curve)  # against a pair's supply flow
+    by_supply: Curve = field(default_factory=lambda: Curve(8))  # against a pair's supply flow
     by_speed: Curve = field(default_factory=Curve)  # against speed cubed, in transit
     peak_kg_h: float = 0.0  # the most that it has burnt for a minute
     density_15c_kg_m3: float = nan

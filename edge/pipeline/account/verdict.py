@@ -174,7 +174,7 @@ def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | N
     anything = Range(0.0, 0.0, by_rating(stretch, plant))
     least_kg, most_kg, likely_kg = 0.0, anything.high_kg, None
     if supply := by_supply(stretch, plant, usual):
-        most_kg, likely_kg = 1.3 * supply.high_kg, supply.kg
+        most_kg, likely_kg = supply.high_kg, supply.kg
     if plant.is_only_main and (distance := by_distance(stretch, plant, usual)):
         least_kg, likely_kg = distance.low_kg, distance.kg
     return None if likely_kg is None else Expectation(Range(likely_kg, least_kg, most_kg), anything)
@@ -191,7 +191,7 @@ def departure_of(verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual)
         return Departure.NONE, 1.0
     (middle_kg, low_kg, high_kg), burn = expected.usual, _totalisers_or_flow(stretch, plant, usual)[0]
     has_model = stretch.seconds_with(TURNING) >= _COMPARABLE_S
-    if has_model and not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
+    if not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
         departure = Departure.FAR
     elif not burn.overlaps(expected.usual):
         departure = Departure.OUTSIDE

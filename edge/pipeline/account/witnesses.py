@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from edge.pipeline.account.evidence import STOPPED, TRAILING, TURNING, UNPOWERED, Part, Scene, Stretch
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.usual import UNDER_WAY_KN, Usual
+from edge.pipeline.account.usual import UNDER_WAY_KN, Sums, Usual
 
 # How long the gateway may have been off, when it has no clock to say.
 UNTIMED_S = 7 * 86_400
@@ -17,7 +17,8 @@ _UNLEARNT_LESS, _UNLEARNT_MORE = 0.55, 1.7
 _UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
 _MANOEUVRE_S = 3  # changing speed takes, or saves, up to this many seconds of the change in burn
 _FAIR_CURRENT_KN = 3.0
-_SUPPLY_KNOWN_AFTER_S = 480
+_SUPPLY_KNOWN_AFTER_S = 240
+_SUPPLY_ROOM = 0.05  # of the supply flow
 
 
 class Range(NamedTuple):
@@ -120,15 +121,28 @@ def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
 
 def by_supply(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
     """The burn that has gone with this supply flow before. A pump may circulate with none, so the low end is zero."""
-    supplied_kg = plant.supplied(stretch.counted_kg)
+    supplied_kg, known = plant.supplied(stretch.counted_kg), usual.by_supply.known
     match = usual.by_supply.near(3600 * supplied_kg / stretch.length_s)
-    if not match or supplied_kg <= 0 or usual.by_supply.seconds < _SUPPLY_KNOWN_AFTER_S:
+    if not match or supplied_kg <= 0 or sum(sums.seconds for sums in known) < _SUPPLY_KNOWN_AFTER_S:
         return None
-    ratios = [usual.by_supply.highest_ratio]
+    ratios = [sums.burn_kg / sums.basis for sums in known]
     for scene in filter(None, (stretch.before, stretch.after)):
         if (supply_kg_h := plant.supplied(scene.flows_kg_h)) > 0:
             ratios.append(plant.net(scene.flows_kg_h) / supply_kg_h)
-    return Range(supplied_kg * match.ratio, 0.0, supplied_kg * (_UNWATCHED_MORE * max(ratios) + 0.05))
+    most_kg = supplied_kg * (_UNWATCHED_MORE * max(ratios) + _SUPPLY_ROOM)
+    if stretch.is_seen:
+        most_kg = _most_with_an_engine_pump(supplied_kg, stretch.length_s, known) or _UNWATCHED_MORE * most_kg
+    return Range(supplied_kg * match.ratio, 0.0, most_kg)
+
+
+def _most_with_an_engine_pump(supplied_kg: float, seconds: int, known: list[Sums]) -> float | None:
+    """Where the supply has been seen to rise with the load, the return does not fall as the supply rises."""
+    rates = [(sums.basis * seconds / sums.seconds, sums.burn_kg * seconds / sums.seconds) for sums in known]
+    lower = [(supply_kg, burn_kg) for supply_kg, burn_kg in rates if supply_kg <= 1.05 * supplied_kg]
+    if not lower or rates[-1][0] < 1.3 * rates[0][0]:
+        return None
+    supply_kg, burn_kg = lower[-1]
+    return _UNWATCHED_MORE * burn_kg + max(0.0, supplied_kg - supply_kg) + _SUPPLY_ROOM * supplied_kg
 
 
 def by_distance(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
