@@ -129,7 +129,11 @@ def _misses(day, engine):
     for start_s, end_s in dict.fromkeys(periods):
         low_kg, high_kg = range_kg(intervals, start_s, end_s)
         true_kg = day.true_kg(engine, max(start_s, first_s), min(end_s, last_s))
-        if not low_kg - ROUNDING_KG <= true_kg <= high_kg + ROUNDING_KG:
+        # Inside the day, an end is timed only to the second in which the meters were read. That error does not pile
+        # up, so no interval's range holds it.
+        ends_s = filter(math.isfinite, (start_s, end_s))
+        allowed_kg = ROUNDING_KG + sum(day.true_kg(engine, at_s - 1, at_s + 1) for at_s in ends_s) / 2
+        if not low_kg - allowed_kg <= true_kg <= high_kg + allowed_kg:
             period = f"{start_s}-{end_s} s" if math.isfinite(end_s) else "the whole day"
             yield f"{period} burnt {true_kg:.3f} kg, outside {low_kg:.3f} to {high_kg:.3f}"
 

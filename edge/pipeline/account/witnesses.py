@@ -13,6 +13,7 @@ UNTIMED_S = 7 * 86_400
 _UNWATCHED_LESS, _UNWATCHED_MORE = 0.85, 1.42
 # The model's range widens by these factors: for each level of load away from one learnt, and for another activity.
 _PER_LEVEL, _OTHER_ACTIVITY = 1.05, 1.25
+_IDLE_ROOM = 0.1
 _UNLEARNT_LESS, _UNLEARNT_MORE = 0.55, 1.7
 _UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
 _MANOEUVRE_S = 3  # changing speed takes, or saves, up to this many seconds of the change in burn
@@ -105,14 +106,15 @@ def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
 def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
     match, is_same_activity = usual.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
     burn_kg, ratio = part.expected_kg * (match.ratio if match else 1.0), usual.disputed_ratio
+    # The model's idle burn is only a default. If it is wrong, the ratio changes fast with the load near idle.
+    idle_kg = plant.model_idle_kg_h * part.seconds / 3600
     if match and match.levels_away <= 2:
         spread = _PER_LEVEL**match.levels_away * (1 if is_same_activity else _OTHER_ACTIVITY)
-        factor = plant.usual_factor * spread
-        narrow = Range(burn_kg, burn_kg / factor, burn_kg * factor)
-        wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / spread, burn_kg * max(_UNWATCHED_MORE, factor))
+        factor, room_kg = plant.usual_factor * spread, _IDLE_ROOM * idle_kg * (1 + match.levels_away)
+        narrow = Range(burn_kg, burn_kg / factor - room_kg, burn_kg * factor + room_kg)
+        wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / spread - room_kg, burn_kg * _UNWATCHED_MORE)
+        wide = wide._replace(high_kg=max(wide.high_kg, narrow.high_kg))
     else:
-        # The model's idle burn is a default, and may be far out either way.
-        idle_kg = plant.model_idle_kg_h * part.seconds / 3600
         room_kg = min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(part.seconds), 3 * idle_kg)
         least_kg = _UNLEARNT_LESS * max(0.0, min(burn_kg, part.expected_kg) - idle_kg)
         narrow = wide = Range(burn_kg, least_kg, _UNLEARNT_MORE * max(burn_kg, part.expected_kg) + room_kg)
