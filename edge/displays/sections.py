@@ -149,7 +149,7 @@ def activity_section(history: History) -> Section:
         rows.append(["Activity unknown", UNKNOWN, number(unplaced_kg, 1)])
     blocks: list[Block] = [Table(["Activity", "Hours", "Fuel, kg"], rows)]
     if hides_assist:
-        blocks.append(f"For {duration(totals.assist_unknown_s)} of the transit, no sensor could have shown an assist.")
+        blocks.append(f"For {duration(totals.assist_unknown_s)} under way, no sensor could have shown an assist.")
     return Section("Activities", blocks, half=True)
 
 

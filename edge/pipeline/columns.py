@@ -17,7 +17,9 @@ METER_COLUMNS = (
 ENGINE_COLUMNS = (
     "expected_kg_h",  # predict: by the frozen model
     "predicted_kg_h",  # predict: the same, corrected by earlier meter readings
-    "running",  # activity: 1 or 0
+    "condition",  # activity: a Condition
+    "running",  # activity: 1 or 0; unknown where no sensor can tell
+    "unpowered",  # activity: 1 while its instruments may be switched off with it, or booting
     "shaft_rpm",  # activity: of its fastest shaft, without a sign
     "disputed",  # account: a causes.Alarm, in the rows in which a minute or a gap has just been examined
 )
@@ -25,6 +27,7 @@ VESSEL_COLUMNS = (
     "clock/unverified",  # clock: 1 while only the system clock dates the rows
     "motion/sog_kn",  # motion: from the GPS's speed, or else from its fixes
     "motion/distance_nm",  # motion: in this second
+    "activity/assist_unknown",  # activity: 1 where a tug is under way and no sensor could show an assist
     "advice/transit_kg",  # advice: this second's fuel as sailed, by her own curve
     "advice/economical_kg",  # advice: the fuel for the same distance at the economical speed
     "advice/extra_s",  # advice: how much longer that would have taken

@@ -109,7 +109,7 @@ class Totals(Struct):
     distance_nm: float = 0.0
     activity_s: dict[str, float] = {}
     activity_kg: dict[str, float] = {}  # with "unknown", these add up to all the fuel
-    assist_unknown_s: float = 0.0  # counted as transit, though no sensor could have shown an assist
+    assist_unknown_s: float = 0.0  # away from a berth, with no sensor that could have shown an assist
     # Minutes spent wholly in transit with every meter read: only these say what a mile costs.
     free_s: float = 0.0
     free_nm: float = 0.0

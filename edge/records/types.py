@@ -66,7 +66,7 @@ class Minute(_Record):
     model_id: str
     clock_unverified: bool = False  # dated by the system clock alone
     running_unknown_s: dict[str, int] = {}  # by engine: rows in which no sensor could tell whether it ran
-    assist_unknown_s: int = 0  # counted as transit, though no sensor could have shown an assist
+    assist_unknown_s: int = 0  # away from a berth, with no sensor that could have shown an assist
 
 
 class Fuel(_Record):

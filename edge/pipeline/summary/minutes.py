@@ -60,7 +60,10 @@ class Minutes(RowStage):
         activity, distance_nm = rows.value("activity"), rows.value("trip/distance_nm") * _FINE
         terms = {"/rows": rows.heard, "/distance": distance_nm, "/transit": distance_nm * (activity == TRANSIT)}
         terms |= {f"activity/{name}": activity == index for index, name in enumerate(ACTIVITIES)}
-        terms |= {f"running/{name}": rows.value(f"{name}/running") for name in self._engines}
+        terms["/assist_unknown"] = rows.value("activity/assist_unknown")
+        for name in self._engines:
+            running = rows.value(f"{name}/running")
+            terms[f"running/{name}"], terms[f"running_unknown/{name}"] = running, np.isnan(running) & rows.heard
         for name, column in rows.values.items():
             entry = channel(name)
             if entry.kind == "number":
@@ -99,5 +102,7 @@ class Minutes(RowStage):
                 seconds("running/"),
                 self._model_id,
                 state.clock_unverified,
+                seconds("running_unknown/"),
+                int(totals.get("/assist_unknown", 0)),
             )
         ]

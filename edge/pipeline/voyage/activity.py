@@ -8,6 +8,8 @@ from msgspec import Struct
 from edge.config.load import Config, fingerprint
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
+from edge.pipeline.voyage.engines import RUNNING_BY_CONDITION, Condition, EngineState, EngineWatch, Reading, Situation
+from edge.pipeline.voyage.motion import SAME_PLACE_NM, Position, apart_nm, fixes_deg, ground_speed_kn
 from edge.records.channels import ACTIVITIES, STOPPED_RPM
 from edge.records.types import Floats
 from models.physics import STILL_KN
@@ -19,7 +21,7 @@ _IDLE_EFFORT = 0.29
 _MAX_IDLE_EFFORT = 0.45
 _WORKING_OVER_IDLE = 1.15
 _STEADY_S = 20
-_MOVING_KN, _UNDER_WAY_KN = 1.5, 3.0
+MOVING_KN, _UNDER_WAY_KN = 1.5, 3.0
 # A tug runs free at about 13 kn times its effort. Under 45% of that, it has something on the line or the bow.
 _ASSIST_KN_PER_EFFORT = 5.8
 _ASSIST_AFTER_S = 10  # longer than a light tug takes to gather way
@@ -28,6 +30,12 @@ _COAST_S = 45  # still under way after this long at idle revs, it is going dead 
 _HOLD_S = 120  # how long the last answer serves without a speed
 _BRIEF_HOLD_S = 6
 _MOORED_S = 300  # with only a GPS, lying still this long is a berth
+NEEDS_POWER_KN = 2.0
+_DRIVEN_S = 90  # no vessel coasts for this long
+STAY_S = 90  # a shorter stop is no stay at a berth
+# A trip survives a restart, but not a night with the power off; nor does any wait beside a ship last longer.
+LONGEST_PAUSE_S = 7200
+_STOPPED = frozenset((Condition.STOPPED, Condition.TRAILING, Condition.LEAKING))
 
 
 class ActivityState(Struct):
@@ -43,15 +51,23 @@ class ActivityState(Struct):
     slow_s: int = 0
     still_s: int = _MOORED_S
     blind_s: int = 0
-
-
-def running_flow_kg_h(meter_count: int) -> float:
-    """Above this an engine is running. The difference of two meters is never quite zero."""
-    return 0.5 if meter_count == 1 else 3.0
+    time_s: int | None = None
+    engines: dict[str, EngineState] = {}
+    berth_at: Position | None = None  # where she last stayed
+    is_at_last_berth: bool = False
+    has_left: bool = False
+    berthed_s: int = 0
+    waiting_s: int = 0  # declutched, away from her berth
+    making_way_s: int = 0
+    hidden_s: int = 0  # in which an assist could not have been seen
 
 
 class Activity(RowStage):
-    """Adds `activity`, unknown where the sensors cannot tell, and each engine's `running` and `shaft_rpm`."""
+    """Adds `activity`, unknown where the sensors cannot tell, and `activity/assist_unknown`.
+
+    Also adds each engine's `condition`, `running`, `unpowered` and `shaft_rpm`. They are found together with the
+    activity, because each depends on what the other was a second before.
+    """
 
     state: ActivityState
 
@@ -60,21 +76,37 @@ class Activity(RowStage):
         self._type = config.vessel.type
         self._plant_id = fingerprint(config.shafts, config.consumers)
         self._is_rated = bool(config.shafts) and all(shaft.rated_rpm for shaft in config.shafts.values())
+        self._watches = [EngineWatch(config, name) for name in config.consumers]
+        self._mains = [at for at, watch in enumerate(self._watches) if watch.role == "propulsion"]
+        self._peers = {
+            name: [
+                other for other, its in config.consumers.items() if other != name and its.role in (own.role, "mixed")
+            ]
+            for name, own in config.consumers.items()
+        }
         self.state = ActivityState()
 
     def process(self, rows: Rows) -> None:
-        if self.state.plant_id != self._plant_id:
-            self.state.plant_id, self.state.idle_levels = self._plant_id, {}
-        fuel_level = self._fuel_level(rows)
-        sog_kn, stw_kn = rows.value("motion/sog_kn"), np.abs(rows.value("stw_kn"))
-        columns = (
-            self._shaft_level(rows),
-            fuel_level,
-            np.where(np.isnan(sog_kn), stw_kn, sog_kn),
-            np.fmax(sog_kn, stw_kn),
-        )
-        activity = np.array(list(map(self._next, *(column.tolist() for column in columns))))
-        rows.put_value("activity", activity)
+        state = self.state
+        if state.plant_id != self._plant_id:
+            state.plant_id, state.idle_levels, state.engines = self._plant_id, {}, {}
+        if state.engines.keys() != self._config.consumers.keys():
+            state.engines = {name: EngineState() for name in self._config.consumers}
+        shaft_rpm = {name: np.abs(rows.value(f"{name}_rpm")) for name in self._config.shafts}
+        ground_kn = ground_speed_kn(rows)
+        speed_kn = np.fmax(ground_kn, np.abs(rows.value("stw_kn")))
+        columns = rows.time_s, self._shaft_level(rows), ground_kn, speed_kn, *fixes_deg(rows)
+        readings = (watch.readings(rows, shaft_rpm) for watch in self._watches)
+        found = np.array(list(map(self._next, *(column.tolist() for column in columns), *readings))).T
+        rows.put_value("activity", found[0].copy())
+        rows.put_work("activity/assist_unknown", found[1])
+        conditions, unpowered = found[2 : 2 + len(self._watches)], found[2 + len(self._watches) :]
+        for at, (name, consumer) in enumerate(self._config.consumers.items()):
+            speeds = [shaft_rpm[shaft] for shaft in consumer.shafts]
+            rows.put_work(f"{name}/shaft_rpm", np.max(speeds, axis=0) if speeds else np.full(len(rows), nan))
+            rows.put_work(f"{name}/condition", conditions[at])
+            rows.put_work(f"{name}/running", RUNNING_BY_CONDITION[conditions[at].astype(int)])
+            rows.put_work(f"{name}/unpowered", unpowered[at])
 
     def _shaft_level(self, rows: Rows) -> Floats:
         """The hardest-working shaft: 0 if all are stopped, NaN if they cannot tell."""
@@ -92,28 +124,86 @@ class Activity(RowStage):
                 has_blind_spot |= np.isnan(rpm)
         return np.where(has_blind_spot & (level == 0), nan, level)
 
-    def _fuel_level(self, rows: Rows) -> Floats:
-        """A stand-in for shaft speed: with its idle term, burn goes about with speed to the power 2.5."""
-        burn_kg_h, is_running, mains = np.zeros(len(rows)), np.zeros(len(rows), bool), 0
-        for name, consumer in self._config.consumers.items():
-            flow_kg_h, rpm = rows.value(f"{name}_fuel_kg_h"), np.full(len(rows), nan)
-            if consumer.shafts:
-                rpm = np.abs([rows.value(f"{shaft}_rpm") for shaft in consumer.shafts]).max(axis=0)
-            burns = flow_kg_h > running_flow_kg_h(len(consumer.signs))
-            rows.put_work(f"{name}/shaft_rpm", rpm)
-            rows.put_work(f"{name}/running", (burns | (rpm >= STOPPED_RPM)).astype(float))
-            if consumer.role == "propulsion":
-                burn_kg_h, is_running, mains = burn_kg_h + flow_kg_h, is_running | burns, mains + 1
-        return np.abs(burn_kg_h) ** 0.4 * (is_running if mains else nan)
-
-    def _next(self, shaft_level: float, fuel_level: float, ground_kn: float, speed_kn: float) -> float:
+    def _next(
+        self,
+        time_s: int,
+        shaft_level: float,
+        ground_kn: float,
+        speed_kn: float,
+        lat_deg: float,
+        lon_deg: float,
+        *readings: Reading,
+    ) -> list[float]:
+        """The activity and whether it may hide an assist, then the engines' conditions, then which are unpowered."""
         state = self.state
-        gauge, level = ("fuel", fuel_level) if isnan(shaft_level) else ("shaft", shaft_level)
-        state.still_s = state.still_s + 1 if ground_kn < STILL_KN else 0 if ground_kn > _MOVING_KN else state.still_s
+        self._note_gap(time_s)
+        state.still_s = state.still_s + 1 if ground_kn < STILL_KN else 0 if ground_kn > MOVING_KN else state.still_s
         state.blind_s = state.blind_s + 1 if isnan(ground_kn) else 0
+        state.making_way_s = state.making_way_s + 1 if ground_kn > _UNDER_WAY_KN else 0
+        if state.berth_at and not isnan(lat_deg):
+            state.is_at_last_berth = apart_nm(state.berth_at, (lat_deg, lon_deg)) < SAME_PLACE_NM
+        elif ground_kn > _UNDER_WAY_KN:
+            state.is_at_last_berth = False
+        conditions = self._judge_engines(readings, shaft_level, ground_kn)
+        gauge, level = self._level(shaft_level, readings, conditions)
+        activity = self._activity(gauge, level, ground_kn, speed_kn, conditions)
+        self._follow_berth(activity, ground_kn, lat_deg, lon_deg)
+        hides_assist = self._type == "tug" and self._may_hide_assist(activity, gauge, level, speed_kn)
+        return [activity, hides_assist, *conditions, *(engine.boot_s > 0 for engine in state.engines.values())]
+
+    def _note_gap(self, time_s: int) -> None:
+        state = self.state
+        gap_s, state.time_s = time_s - (state.time_s or time_s), time_s
+        if gap_s > _MOORED_S:
+            state.still_s = _MOORED_S
+            for engine in state.engines.values():
+                engine.is_burning = engine.is_burning if engine.is_lost else None
+        if gap_s > LONGEST_PAUSE_S:
+            state.has_left = False
+
+    def _judge_engines(self, readings: tuple[Reading, ...], shaft_level: float, ground_kn: float) -> list[Condition]:
+        state, engines = self.state, self.state.engines
+        if not readings:
+            return []
+        vessel = Situation(
+            is_away=state.has_left and not state.is_at_last_berth,
+            is_berthed=state.activity == BERTH,
+            is_idling=state.activity <= IDLE and min(state.resting_s, state.steady_s) >= _STEADY_S,
+            is_resting=ground_kn <= MOVING_KN and not state.activity > IDLE,
+            has_speed=not state.blind_s,
+            is_driven_unseen=shaft_level == 0 and state.making_way_s > _DRIVEN_S,
+        )
+        conditions, is_under_way = [], ground_kn > NEEDS_POWER_KN
+        for watch, reading in zip(self._watches, readings, strict=True):
+            peers = self._peers[watch.name]
+            is_needed = is_under_way and not (peers and any(engines[peer].seems_to_run for peer in peers))
+            conditions.append(watch.judge(engines[watch.name], reading, vessel, is_needed))
+        return conditions
+
+    def _level(
+        self, shaft_level: float, readings: tuple[Reading, ...], conditions: list[Condition]
+    ) -> tuple[str, float]:
+        """The gauge of effort that serves in this row, and its level: 0 if nothing drives her, NaN if none can tell."""
+        if not isnan(shaft_level) and Condition.TACHOMETER_STUCK not in conditions:
+            is_trailing = Condition.TRAILING in conditions and all(conditions[at] in _STOPPED for at in self._mains)
+            return "shaft", 0 if is_trailing else shaft_level
+        burn_kg_h = 0.0 if self._mains else nan
+        for at in self._mains:
+            if conditions[at] not in _STOPPED:
+                is_known = conditions[at] >= Condition.RUNNING
+                burn_kg_h += readings[at].net_kg_h if is_known else nan
+        # With its idle term, burn goes about with shaft speed to the power 2.5.
+        return "fuel", abs(burn_kg_h) ** 0.4
+
+    def _activity(
+        self, gauge: str, level: float, ground_kn: float, speed_kn: float, conditions: list[Condition]
+    ) -> float:
+        state = self.state
+        is_waiting = level == 0 and self._is_waiting(conditions)
+        state.waiting_s = state.waiting_s + 1 if is_waiting else 0
         if level == 0:
-            state.slow_s = 0
-            state.activity = IDLE if ground_kn > _UNDER_WAY_KN else BERTH
+            state.slow_s = state.steady_s = 0
+            state.activity = IDLE if is_waiting or ground_kn > _UNDER_WAY_KN else BERTH
         elif not isnan(level):
             state.activity = self._under_power(*self._effort(gauge, level, ground_kn), ground_kn, speed_kn)
         elif state.blind_s:
@@ -123,10 +213,44 @@ class Activity(RowStage):
             state.activity = self._by_speed_alone(ground_kn)
         return state.activity
 
+    def _may_hide_assist(self, activity: float, gauge: str, level: float, speed_kn: float) -> bool:
+        """An assist shows only as much effort with little speed, so both must be known."""
+        state = self.state
+        if isnan(level):
+            is_hidden = activity > BERTH
+        elif state.blind_s:
+            is_hidden = isnan(activity)
+        else:
+            is_gauged = level == 0 or gauge in state.idle_levels or (gauge == "shaft" and self._is_rated)
+            is_hidden = not is_gauged and activity != ASSIST and speed_kn < _ASSIST_KN_PER_EFFORT
+        state.hidden_s = state.hidden_s + 1 if is_hidden else 0
+        # An idle level takes this long to learn, and a sensor may speak a few seconds late.
+        return state.hidden_s > _STEADY_S + _BRIEF_HOLD_S
+
+    def _is_waiting(self, conditions: list[Condition]) -> bool:
+        """With her shafts stopped: whether an engine runs declutched away from her berth. A ferry waits at berths."""
+        state = self.state
+        if self._type == "ferry" or not state.has_left or state.is_at_last_berth:
+            return False
+        if Condition.DECLUTCHED in conditions or Condition.PUMPING in conditions:
+            return True
+        # A meter that fails does not end the wait.
+        return state.waiting_s > _STEADY_S and any(conditions[at] == Condition.UNKNOWN for at in self._mains)
+
+    def _follow_berth(self, activity: float, ground_kn: float, lat_deg: float, lon_deg: float) -> None:
+        state = self.state
+        state.berthed_s = state.berthed_s + 1 if activity == BERTH else 0
+        if activity > IDLE and (ground_kn > MOVING_KN or (state.berth_at and not state.is_at_last_berth)):
+            state.has_left = True
+        elif state.berthed_s >= STAY_S or state.waiting_s > LONGEST_PAUSE_S:
+            state.has_left = False
+        if activity == BERTH and not state.has_left and not isnan(lat_deg):
+            state.berth_at = lat_deg, lon_deg
+
     def _effort(self, gauge: str, level: float, ground_kn: float) -> tuple[float, bool]:
         """The effort, and whether it is above idle."""
         state = self.state
-        if abs(level - state.steady_level) < 0.04 * level and not ground_kn > _MOVING_KN:
+        if abs(level - state.steady_level) < 0.04 * level and not ground_kn > MOVING_KN:
             state.steady_s += 1
         else:
             state.steady_level, state.steady_s = level, 0
@@ -137,7 +261,7 @@ class Activity(RowStage):
             idle_level = idle_level if idle_level and _IDLE_EFFORT < idle_level <= _MAX_IDLE_EFFORT else _IDLE_EFFORT
             return level, level > _WORKING_OVER_IDLE * idle_level
         if idle_level is None:
-            return _IDLE_EFFORT, ground_kn > _MOVING_KN
+            return _IDLE_EFFORT, ground_kn > MOVING_KN
         return _IDLE_EFFORT * level / idle_level, level > _WORKING_OVER_IDLE * idle_level
 
     def _under_power(self, effort: float, is_working: bool, ground_kn: float, speed_kn: float) -> float:
@@ -166,6 +290,6 @@ class Activity(RowStage):
         return ASSIST if is_assist else TRANSIT
 
     def _by_speed_alone(self, ground_kn: float) -> float:
-        if ground_kn > _MOVING_KN:
+        if ground_kn > MOVING_KN:
             return TRANSIT
         return BERTH if self.state.still_s >= (_STEADY_S if self._type == "ferry" else _MOORED_S) else IDLE

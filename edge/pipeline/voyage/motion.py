@@ -16,6 +16,10 @@ _BASELINE_S = 10
 _MAX_LINE_S = 7200
 _MAX_KN = 60
 _HOLD_S = 30
+# Fixes within 50 m are the same place: that is more than a GPS wanders, and far less than a cable.
+SAME_PLACE_NM = 0.027
+
+Position = tuple[float, float]  # latitude and longitude
 
 
 class MotionState(Struct):
@@ -37,8 +41,7 @@ class Motion(RowStage):
 
     def process(self, rows: Rows) -> None:
         sog_kn = _unless(rows, "sog_kn", Quality.FROZEN)
-        lat_deg = _unless(rows, "lat_deg", Quality.FROZEN, Quality.HELD)
-        columns = rows.time_s, sog_kn, lat_deg, rows.value("lon_deg")
+        columns = rows.time_s, sog_kn, *fixes_deg(rows)
         found = np.array(list(map(self._next, *(column.tolist() for column in columns))))
         rows.put_work("motion/sog_kn", found[:, 0])
         rows.put_work("motion/distance_nm", found[:, 1])
@@ -55,13 +58,28 @@ class Motion(RowStage):
             state.line_kn = nan
             if state.fix and state.counted_s < since_s <= _MAX_LINE_S:
                 # Some seconds had no speed: the straight line between the fixes makes up for them.
-                east_deg = ((lon_deg - state.fix[2] + 180) % 360 - 180) * cos(radians(lat_deg))
-                line_nm = 60 * hypot(lat_deg - state.fix[1], east_deg)
+                line_nm = apart_nm(state.fix[1:], (lat_deg, lon_deg))
                 if (line_kn := line_nm * 3600 / since_s) < _MAX_KN:
                     state.line_kn = line_kn
                     distance_nm += max(0.0, line_nm - state.counted_nm) * (line_kn >= STILL_KN)
             state.fix, state.counted_nm, state.counted_s, since_s = (time_s, lat_deg, lon_deg), 0.0, 0, 0
         return sog_kn if has_speed else state.line_kn if since_s <= _HOLD_S else nan, distance_nm
+
+
+def fixes_deg(rows: Rows) -> tuple[Floats, Floats]:
+    """Latitude and longitude. The latitude is unknown in a row with no fresh fix."""
+    return _unless(rows, "lat_deg", Quality.FROZEN, Quality.HELD), rows.value("lon_deg")
+
+
+def apart_nm(first: Position, second: Position) -> float:
+    east_deg = ((second[1] - first[1] + 180) % 360 - 180) * cos(radians(second[0]))
+    return 60 * hypot(second[0] - first[0], east_deg)
+
+
+def ground_speed_kn(rows: Rows) -> Floats:
+    """Over ground, or through the water where there is no GPS."""
+    sog_kn = rows.value("motion/sog_kn")
+    return np.where(np.isnan(sog_kn), np.abs(rows.value("stw_kn")), sog_kn)
 
 
 def _unless(rows: Rows, name: str, *flags: Quality) -> Floats:

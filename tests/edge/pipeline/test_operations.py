@@ -1,15 +1,23 @@
 """Activity, trips and alerts, against simulated days and hand-built cases."""
 
 import re
+from collections import Counter
+from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from edge.config.load import load_config
 from edge.formats.folder import write_output
+from edge.loading import load_inputs
+from edge.pipeline.alerts.stage import Alerts
+from edge.pipeline.columns import declared_columns
+from edge.pipeline.rows import Rows
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Alert, Fuel, Minute, Trip
 from edge.sim.simulation import Simulation
 from tests.support.cli import read_csv
+from tests.support.core import pipeline_for
 from tests.support.frames import NOON_S, config_from, of_type, rows_of, run_pipeline, sentence
 from tests.support.plant import PLANT, Plant
 
@@ -124,3 +132,237 @@ def test_ticks_alone_raise_alerts_when_every_port_is_silent(config):
     plant.events += [((plant.time_s + at_s) * 1000, "-", "tick", "") for at_s in range(100)]
     assert {alert[1] for alert in alerts(config, plant)} == {"gps", "feed", "spill", "gen"}
     assert len(rows_of(run_pipeline(config, plant.events))) == 30
+
+
+MAIN_METERS = {"feed", "spill"}
+KEY_OFF = STOPPED | {"silent": MAIN_METERS, "has_tachometer": False}
+DECLUTCHED = IDLING | {"rpm": 0, "burn_kg_h": 11}
+TWIN = PLANT.replace('"auxiliary"', '"propulsion"') + (
+    'other = { source = "S1", engine = "gen", rated_kw = 1000, rated_rpm = 300 }\n'
+)
+
+
+@dataclass
+class Boat(Plant):
+    """The plant with a position, a tachometer that can be off, and for TWIN a second shaft."""
+
+    north_nm: float = 0.0
+    course: int = 1  # north, or -1 for south; 0 if the speed is only the GPS's wander
+    source: str = "S"
+    has_tachometer: bool = True
+    other_rpm: float | None = None
+
+    def _second(self):
+        time_ms, first = self.time_s * 1000, len(self.events)
+        super()._second()
+        self.north_nm += self.course * self.sog_kn / 3600
+        lines = [f"GPGLL,51{10 + self.north_nm:07.4f},N,00430.5000,W,120000,A,A"]
+        lines += [f"ERRPM,{self.source},0,{self.rpm},,A"] * self.has_tachometer
+        lines += [f"ERRPM,S,1,{self.other_rpm},,A"] * (self.other_rpm is not None)
+        if self.is_gateway_on:
+            self.events[first : first + 1] = [(time_ms + 10, "nav", "nmea", sentence(line)) for line in lines]
+
+    def sail(self):
+        """From the berth, at idle for long enough to show what that takes, and 0.4 miles out."""
+        return self.run(100, **STOPPED).run(60, **IDLING).run(180)
+
+
+@dataclass
+class Outcome:
+    alerts: list
+    trips: list
+    activity_s: Counter
+    running_s: Counter
+    running_unknown_s: Counter
+    assist_unknown_s: int
+
+
+def outcome(boat, tmp_path, text=PLANT):
+    """With a save and restore every few minutes, so that all that is learnt must survive one."""
+    config = config_from(text.replace('"S0"', f'"{boat.source}0"'), tmp_path)
+    core, records = pipeline_for(config), []
+    for at in range(0, len(boat.events), 3001):
+        records += core.feed(boat.events[at : at + 3001])
+        saved, core = core.snapshot(), pipeline_for(config)
+        core.restore(saved)
+    records += core.finish()
+    minutes = of_type(records, Minute)
+    fields = ("activity_s", "running_s", "running_unknown_s")
+    return Outcome(
+        [(alert.kind, alert.subject) for alert in ended(records, Alert)],
+        ended(records, Trip),
+        *(sum((Counter(getattr(minute, name)) for minute in minutes), Counter()) for name in fields),
+        sum(minute.assist_unknown_s for minute in minutes),
+    )
+
+
+def about(seconds):
+    return pytest.approx(seconds, abs=12)
+
+
+@pytest.mark.parametrize("source", ["S", "E"])
+@pytest.mark.parametrize("stopped_s", [0, 20], ids=["one key stops all", "stopped first"])
+def test_an_engine_without_power_is_stopped_and_its_meters_may_boot_slowly(tmp_path, source, stopped_s):
+    boat = Boat(source=source).sail().run(60, **IDLING).run(stopped_s, **STOPPED).run(600, **KEY_OFF)
+    boat.run(50, **IDLING, silent=MAIN_METERS).run(35, **IDLING, in_alarm={"feed"}).run(60, **IDLING)
+    found = outcome(boat, tmp_path)
+    assert found.alerts == [] and not found.running_unknown_s
+    assert found.running_s["main"] == about(300 + 145)
+    assert found.activity_s["berth"] == about(700 + stopped_s)
+
+
+@pytest.mark.parametrize("has_tachometer", [True, False])
+def test_meters_that_stay_silent_when_she_sails_have_failed(tmp_path, has_tachometer):
+    boat = Boat().run(60, **STOPPED).run(300, **KEY_OFF).run(300, silent=MAIN_METERS, has_tachometer=has_tachometer)
+    found = outcome(boat.run(200, **KEY_OFF).run(200, silent=MAIN_METERS, has_tachometer=has_tachometer), tmp_path)
+    subjects = ["feed", "spill"] + ["main shaft"] * 2 * (not has_tachometer)
+    assert sorted(found.alerts) == sorted(("sensor_silent", subject) for subject in subjects)
+    assert found.running_unknown_s["main"] == about(200 if has_tachometer else 700)
+
+
+def test_one_silent_meter_of_a_pair_has_failed_even_at_night(tmp_path):
+    found = outcome(Boat().run(60, **STOPPED).run(200, **STOPPED, silent={"spill"}), tmp_path)
+    assert found.alerts == [("sensor_silent", "spill")]
+
+
+def test_a_generator_that_stopped_may_take_its_meter_with_it_but_not_under_way(tmp_path):
+    boat = Boat().run(100, **STOPPED).run(5, **STOPPED, gen_kg_h=0).run(400, **STOPPED, gen_kg_h=0, silent={"gen"})
+    found = outcome(boat, tmp_path)
+    assert found.alerts == [] and not found.running_unknown_s and found.running_s["gen"] == about(100)
+    found = outcome(boat.run(200, silent={"gen"}), tmp_path)
+    assert found.alerts == [("sensor_silent", "gen")] and found.running_unknown_s["gen"] == about(200)
+
+
+@pytest.mark.parametrize(("unseen_kg_h", "count"), [(0, 1), (18, 2)])
+def test_a_generators_meter_that_dies_with_it_alerts_only_the_first_time(tmp_path, unseen_kg_h, count):
+    boat = Boat()
+    for _ in range(2):
+        boat.run(100, **STOPPED).run(700, **STOPPED, gen_kg_h=unseen_kg_h, silent={"gen"})
+    assert outcome(boat, tmp_path).alerts == [("sensor_silent", "gen")] * count
+
+
+@pytest.mark.parametrize(("burn_kg_h", "seconds"), [(11, 600), (150, 1900)], ids=["waiting", "fire pump"])
+def test_declutched_beside_a_ship_is_idle(tmp_path, burn_kg_h, seconds):
+    boat = Boat().sail().run(seconds, **DECLUTCHED | {"burn_kg_h": burn_kg_h}).run(100).run(100, **STOPPED)
+    found = outcome(boat, tmp_path)
+    assert found.alerts == [] and len(found.trips) == 1
+    assert found.activity_s["idle"] == about(60 + seconds) and found.running_s["main"] == about(340 + seconds)
+
+
+def test_declutched_at_her_own_berth_ends_the_trip_and_is_doubted_only_after_a_warm_up(tmp_path):
+    boat = Boat().sail().run(180, course=-1).run(800, **DECLUTCHED)
+    found = outcome(boat, tmp_path)
+    assert found.alerts == [] and found.trips[0].end_s - NOON_S == about(520)
+    assert outcome(boat.run(200, **DECLUTCHED), tmp_path).alerts == [("flow_while_stopped", "main")]
+
+
+@pytest.mark.parametrize(
+    ("source", "burn_kg_h", "spill_kg_h"),
+    [("S", 12, 0), ("S", 4.5, 360), ("E", 12, 360)],
+    ids=["nothing circulates", "too little for an idle", "the engine is sensed"],
+)
+def test_a_leak_away_from_her_berth_is_not_taken_for_waiting(tmp_path, source, burn_kg_h, spill_kg_h):
+    boat = Boat(source=source).sail().run(400, **STOPPED | {"burn_kg_h": burn_kg_h, "spill_kg_h": spill_kg_h})
+    found = outcome(boat, tmp_path)
+    assert found.alerts == [("flow_while_stopped", "main")]
+    assert found.running_s["main"] == about(240) and found.activity_s["berth"] == about(500)
+
+
+def test_a_meters_zero_error_is_not_running_hours(tmp_path):
+    error = {"burn_kg_h": 4, "spill_kg_h": 1200, "gen_kg_h": 1.2}
+    found = outcome(Boat().sail().run(600, **STOPPED | error), tmp_path)
+    assert found.running_s == {"main": about(240), "gen": about(340)}
+    assert found.alerts == [] and not found.running_unknown_s
+
+
+def test_a_tachometer_that_reads_zero_while_she_steams_is_the_fault(tmp_path):
+    found = outcome(Boat().sail().run(600, rpm=0), tmp_path)
+    assert found.alerts == [("sensor_fault", "main shaft")]
+    assert found.running_s["main"] == about(840) and found.activity_s["transit"] > 650
+
+
+@pytest.mark.parametrize("silent", [set(), MAIN_METERS], ids=["powered", "switched off"])
+def test_a_trailing_shaft_is_no_fault_and_no_running_hours(tmp_path, silent):
+    trailing = {"rpm": 100, "burn_kg_h": 0, "spill_kg_h": 0}
+    boat = Boat(other_rpm=200, gen_kg_h=72).run(200).run(10, **trailing).run(700, **trailing, silent=silent)
+    found = outcome(boat, tmp_path, TWIN)
+    assert found.alerts == [] and found.running_s == {"main": about(200), "gen": about(910)}
+
+
+@pytest.mark.parametrize(("sog_kn", "course", "count"), [(0.4, 0, 0), (1.2, 0, 0), (1.2, 1, 1)])
+def test_a_trip_must_go_somewhere_but_a_cable_will_do(tmp_path, sog_kn, course, count):
+    boat = Boat().run(100, **STOPPED).run(300, **PUSHING | {"sog_kn": sog_kn}, course=course).run(100, **STOPPED)
+    assert len(outcome(boat, tmp_path).trips) == count
+
+
+@pytest.mark.parametrize("off_s", [0, 1000, 8000])
+def test_a_trip_says_when_its_end_was_not_seen(tmp_path, off_s):
+    boat = Boat().sail().run(off_s, **STOPPED, is_gateway_on=False)
+    # After a boot the GPS may speak before the engine's instruments.
+    (trip,) = outcome(boat.run(3 * bool(off_s), **KEY_OFF).run(100, **STOPPED), tmp_path).trips
+    assert trip.ended_in_gap == bool(off_s) and trip.end_s - NOON_S == about(340)
+
+
+@pytest.mark.parametrize(("kind", "has_sensors", "unknown_s"), [("tug", 1, 0), ("tug", 0, 275), ("launch", 0, 0)])
+def test_with_only_a_gps_a_tugs_assists_are_unknown(tmp_path, kind, has_sensors, unknown_s):
+    boat = Boat().run(100, **STOPPED).run(100).run(100, **PUSHING).run(100)
+    boat.events = [event for event in boat.events if has_sensors or event[3].startswith("$GP")]
+    text = PLANT if has_sensors else PLANT.partition("[ports")[0]
+    found = outcome(boat, tmp_path, text.replace('"tug"', f'"{kind}"'))
+    assert found.assist_unknown_s == found.trips[0].assist_unknown_s == pytest.approx(unknown_s, rel=0.05)
+
+
+def watch(config, *stretches):
+    """The alerts of the stage alone, in hours. A stretch is its hours, burn over the model's, and other columns."""
+    stage, declared, records, time_s = Alerts(config, "model"), declared_columns(config, load_inputs(config)), [], 0
+    for hours, ratio, *more in stretches:
+        times_s = np.arange(time_s, time_s := time_s + round(3600 * hours))
+        given = {"main_fuel_kg_h": 200 * ratio, "main/expected_kg_h": 200, "activity": 2, "main_rpm": 200}
+        given |= {f"{meter}/health": 0 for meter in config.meters} | {"main/disputed": 0} | (more[0] if more else {})
+        work = {name: np.full(len(times_s), float(value)) for name, value in given.items()}
+        work["main/disputed"][times_s % 60 != 59] = np.nan
+        records += stage.process(Rows(times_s, times_s >= 0, {}, {}, {}, work, declared))
+    records += stage.close_spans()
+    found = [(a.kind, round(a.start_s / 3600, 1), round(a.end_s / 3600, 1)) for a in ended(records, Alert)]
+    return found, stage.notices()
+
+
+@pytest.mark.parametrize(
+    ("stretches", "wanted"),
+    [
+        ([(0.4, 0.5), (2, 1)], []),
+        ([(1, 1.4), (2, 1), (0.5, 1.35)], [("excess_burn", 3.0, 3.5)]),
+        ([(1, 2), (3, 1)], [("low_burn", 1.1, 2.0)]),
+        ([(1, 1), (30, 1.4)], [("excess_burn", 1.0, 31.0)]),
+        ([(3, 0.8), (30, 1.12)], [("excess_burn", 3.0, 33.0)]),
+        ([(1, 1), (5, 0.5)], [("low_burn", 1.1, 6.0)]),
+        ([(0.2, 1), (0.5, 0), (2, 1)], [("low_burn", 0.3, 0.7)]),
+    ],
+    ids=["part", "excess", "double", "lasting", "lasting and near the model", "lasting low", "none at all"],
+)
+def test_a_fault_in_the_first_hour_is_unlearnt_and_a_lasting_one_is_not_learnt(config, stretches, wanted):
+    assert watch(config, *stretches) == (wanted, [])
+
+
+def test_a_usual_burn_is_never_raised_without_a_notice(config):
+    found, (notice,) = watch(config, (1, 0.5), (3, 1))
+    assert found == [("excess_burn", 1.0, 2.1)] and "raised by 100%" in notice
+
+
+@pytest.mark.parametrize(
+    ("ratio", "columns", "kind"),
+    [
+        (1, {"main/disputed": 1}, "sensor_fault"),
+        (1, {"main/disputed": 2}, "fuel_in_doubt"),
+        (1.5, {"main/disputed": 2}, "excess_burn"),
+        (0.2, {"main/disputed": 2}, "low_burn"),
+        (0.2, {"main/disputed": 1}, "sensor_fault"),
+        (1.5, {"main/disputed": 1, "spill/health": 1}, "sensor_fault"),
+        (np.nan, {"main/disputed": 1, "spill/health": np.nan}, "sensor_silent"),
+    ],
+)
+def test_one_event_gives_one_alert_though_the_accounts_doubt_comes_late(config, ratio, columns, kind):
+    late = {"main/disputed": columns["main/disputed"]}
+    begins = (0.025, ratio, columns | {"main/disputed": 0})
+    found, _ = watch(config, (1.1, 1), begins, (0.2, ratio, columns), (0.05, 1, late), (0.3, 1))
+    assert [alert[0] for alert in found] == [kind] and found[0][2] < 1.5
