@@ -16,7 +16,6 @@ METER_COLUMNS = (
 )
 ENGINE_COLUMNS = (
     "expected_kg_h",  # predict: by the frozen model
-    "predicted_kg_h",  # predict: the same, corrected by earlier meter readings
     "condition",  # activity: a Condition
     "running",  # activity: 1 or 0; unknown where no sensor can tell
     "unpowered",  # activity: 1 while its instruments may be switched off with it, or booting

@@ -3,7 +3,7 @@ from typing import get_args
 
 from drivers.ports.endpoint import Fault
 from edge.formats.wording import alert_title
-from edge.pipeline.alerts.stage import AlertKind
+from edge.pipeline.alerts.watch import AlertKind
 from edge.records.types import Alert
 from edge.uplink.link import LinkState
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge.config.load import Config
+from edge.pipeline.account.causes import Alarm
 from edge.pipeline.alerts.usual_burn import BurnState, Scale, UsualBurn
 from edge.pipeline.alerts.watch import Block, Rule, Watch, ended
 from edge.pipeline.decode.meters import WARNING
@@ -22,8 +23,6 @@ _SENSORS = {
     "heading": ("heading_deg", "The compass"),
     "wind": ("wind_rel_speed_ms", "The wind sensor"),
 }
-# Values of `<engine>/disputed`, which comes once a minute.
-_METERS_DISQUALIFIED, _WITNESS_DISAGREES = 1, 2
 _NOTICE_S = 7 * 86_400
 
 
@@ -130,7 +129,7 @@ class Alerts(RowStage):
     ) -> None:
         disputed = rows.value(f"{name}/disputed")
         message = f"Engine {name}: its totalisers, flows or return line do not add up. Test them with edge check."
-        holds = _where_known(disputed, disputed == _METERS_DISQUALIFIED)
+        holds = _where_known(disputed, disputed == Alarm.METER.value)
         has_meter_fault = has_meter_fault | (rows.value(f"{name}/unpowered") == 1)
         explanations = [has_meter_fault, *(self._follow_stopped_flow(block, rows, name) if name in self._usual else ())]
         do_not_add_up = block.follow(
@@ -140,7 +139,7 @@ class Alerts(RowStage):
         if name in self._usual:
             explanations += self._follow_burn(block, rows, name, has_meter_fault | do_not_add_up)
         message = f"Engine {name}: its meters are counted, but other evidence disagrees. The account gives the cause."
-        holds = _where_known(disputed, disputed == _WITNESS_DISAGREES)
+        holds = _where_known(disputed, disputed == Alarm.DOUBT.value)
         block.follow(Rule("fuel_in_doubt", name, message, holds, 1, 3, np.logical_or.reduce(explanations)))
 
     def _follow_stopped_flow(self, block: Block, rows: Rows, name: str) -> list[np.ndarray]:
@@ -160,13 +159,14 @@ class Alerts(RowStage):
         state = self.state.excess.get(name)
         if state is None or state.model_id != self._model_id:
             state = self.state.excess[name] = BurnState(self._model_id, Scale())
-        is_excess, is_low = self._usual[name].compare(state, rows, has_meter_fault)
+        burn = self._usual[name].compare(state, rows, has_meter_fault)
         limit_pct = self._config.alerts.excess_burn_pct
         more = f"Engine {name} burns over {limit_pct:g}% more than it did at this shaft speed."
         less = f"Engine {name} shows far less fuel than this shaft speed takes. A meter's bypass may be open."
         return [
-            block.follow(Rule("excess_burn", name, more, is_excess, 60, 60)),
-            block.follow(Rule("low_burn", name, less, is_low, 60, 60)),
+            block.follow(Rule("excess_burn", name, more, burn.is_excess, 60, 60)),
+            block.follow(Rule("low_burn", name, less, burn.is_low, 60, 60)),
+            burn.is_departing == 1,
         ]
 
 

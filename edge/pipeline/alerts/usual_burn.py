@@ -6,6 +6,7 @@ It is learnt in the first running hour, and reviewed after every half hour of th
 
 from math import inf, log, nan
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -68,6 +69,14 @@ class BurnState(Struct):
     raised: tuple[int, float] | None = None  # when a review last raised a scale, and by what factor
 
 
+class Comparison(NamedTuple):
+    """For each row 1 or 0, or NaN if that cannot be told."""
+
+    is_excess: Floats
+    is_low: Floats
+    is_departing: Floats  # this row's own burn is one or the other, so the mean soon will be
+
+
 class UsualBurn:
     """Compares one engine's burn with its usual. All that it learns is in the BurnState that it is given."""
 
@@ -76,11 +85,8 @@ class UsualBurn:
         self._excess_ratio = 1 + config.alerts.excess_burn_pct / 100
         self._idle_kg_h = config.model.idle_kg_h * len(self._shafts)
 
-    def compare(self, state: BurnState, rows: Rows, is_in_doubt: np.ndarray) -> tuple[Floats, Floats]:
-        """Whether the burn is in excess, and whether it is low: for each row 1 or 0, or NaN if that cannot be told.
-
-        Rows in which the meters are in doubt are neither judged nor learnt from.
-        """
+    def compare(self, state: BurnState, rows: Rows, is_in_doubt: np.ndarray) -> Comparison:
+        """Rows in which the meters are in doubt are neither judged nor learnt from."""
         engine = self._engine
         burn_kg_h, expected_kg_h = rows.value(f"{engine}_fuel_kg_h"), rows.value(f"{engine}/expected_kg_h")
         is_stopped = (rows.value(f"{engine}/shaft_rpm") < STOPPED_RPM) | (rows.value(f"{engine}/running") == 0)
@@ -89,8 +95,8 @@ class UsualBurn:
             # The whole vessel's model is missing while any other shaft's sensor is off.
             flags = rows.flags(name)
             is_usable &= (flags < Quality.FROZEN.value) | (flags == Quality.MISSING.value)
-        excess = np.where(is_stopped, 0, nan)
-        low, at = excess.copy(), np.flatnonzero(is_usable | (is_in_doubt & ~is_stopped))
+        table = np.repeat(np.where(is_stopped, 0, nan)[None], len(Comparison._fields), axis=0)
+        at = np.flatnonzero(is_usable | (is_in_doubt & ~is_stopped))
         if len(at):
             activities = np.fmax(rows.value("activity")[at], -1).astype(int)
             columns = is_in_doubt[at], rows.time_s[at], burn_kg_h[at], expected_kg_h[at], activities
@@ -98,12 +104,12 @@ class UsualBurn:
                 _forget_recent(state) if is_doubted else self._next(state, *row)
                 for is_doubted, *row in zip(*(column.tolist() for column in columns), strict=True)
             ]
-            excess[at], low[at] = zip(*verdicts, strict=True)
-        return excess, low
+            table[:, at] = np.array(verdicts).T
+        return Comparison(*table)
 
     def _next(
         self, state: BurnState, time_s: int, burn_kg_h: float, expected_kg_h: float, activity: int
-    ) -> tuple[float, float]:
+    ) -> tuple[float, float, float]:
         scale = state.by_activity.get(activity) or state.by_activity.setdefault(activity, Scale())
         is_first_hour = state.first_hour.seconds < _LEARNING_S
         is_learnt = not is_first_hour and scale.seconds >= _ACTIVITY_LEARNING_S
@@ -132,7 +138,8 @@ class UsualBurn:
                     _end_first_hour(state)
             elif len(review.minutes) > _REVIEW_MINUTES:
                 self._review(state, activity, time_s)
-        return is_excess, state.recent_kg_h < state.recent_least_kg_h
+        is_departing = not least_kg_h <= burn_kg_h <= self._excess_ratio * usual_kg_h
+        return is_excess, state.recent_kg_h < state.recent_least_kg_h, is_departing
 
     def _review(self, state: BurnState, activity: int, time_s: int) -> None:
         review, scale = state.reviews[activity], state.by_activity[activity]
@@ -152,10 +159,10 @@ class UsualBurn:
                 state.raised = time_s, other.ratio / usual.ratio
 
 
-def _forget_recent(state: BurnState) -> tuple[float, float]:
+def _forget_recent(state: BurnState) -> tuple[float, float, float]:
     """A meter's fault begins before it is found, so the means already hold some of it."""
     state.recent_kg_h = state.recent_expected_kg_h = state.recent_least_kg_h = 0.0
-    return nan, nan
+    return nan, nan, nan
 
 
 def _patience(usual_ratio: float, other_ratio: float) -> float:

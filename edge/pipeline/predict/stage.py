@@ -39,7 +39,7 @@ class PredictState(Struct):
 
 
 class Predictor(RowStage):
-    """Adds CHANNELS, the forecasts, and each engine's `expected_kg_h` and `predicted_kg_h`.
+    """Adds CHANNELS, the forecasts, and each engine's `expected_kg_h`.
 
     A prediction uses only meter readings from before its own row. With no model at all it adds nothing.
     """
@@ -101,7 +101,6 @@ class Predictor(RowStage):
                 predicted = np.where(self._is_on_shore_power(drive, rows, measured, expected), 0.0, predicted)
             if drive.consumer:
                 rows.put_work(f"{drive.consumer}/expected_kg_h", expected)
-                rows.put_work(f"{drive.consumer}/predicted_kg_h", predicted)
             totals += (expected, predicted, predicted * log_sd, measured)
 
         expected, predicted, spread, measured = totals

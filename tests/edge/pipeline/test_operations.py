@@ -355,7 +355,7 @@ def test_a_usual_burn_is_never_raised_without_a_notice(config):
         (1, {"main/disputed": 1}, "sensor_fault"),
         (1, {"main/disputed": 2}, "fuel_in_doubt"),
         (1.5, {"main/disputed": 2}, "excess_burn"),
-        (0.2, {"main/disputed": 2}, "low_burn"),
+        (0.5, {"main/disputed": 2}, "low_burn"),
         (0.2, {"main/disputed": 1}, "sensor_fault"),
         (1.5, {"main/disputed": 1, "spill/health": 1}, "sensor_fault"),
         (np.nan, {"main/disputed": 1, "spill/health": np.nan}, "sensor_silent"),

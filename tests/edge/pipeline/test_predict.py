@@ -40,17 +40,17 @@ def test_a_dead_meter_is_bridged_through_load_changes_while_the_other_engine_lea
     columns["stbd_fuel_kg_h"][3300:] *= 1.3
     true = {name: column[3400:].copy() for name, column in columns.items()}
     columns["port_fuel_kg_h"][3200:] = np.nan
-    work = run(tug_config(tmp_path), columns)[0].work
-    assert error(work["port/predicted_kg_h"][3400:], true["port_fuel_kg_h"]) < 0.035
-    assert error(work["stbd/predicted_kg_h"][3400:], true["stbd_fuel_kg_h"]) < 0.025
+    rows = run(tug_config(tmp_path), columns)[0]
+    work, true_kg_h = rows.work, true["port_fuel_kg_h"] + true["stbd_fuel_kg_h"]
+    assert error(rows.values["predicted_fuel_kg_h"][3400:], true_kg_h) < 0.025
     assert np.allclose(work["stbd/expected_kg_h"], work["port/expected_kg_h"], rtol=0.03)
 
 
 def test_a_suspect_meter_teaches_nothing(tmp_path):
     rows = rows_of(tug_columns(300))
-    rows.quality["port_fuel_kg_h"] = np.full(300, Quality.SUSPECT, np.uint8)
+    rows.quality["port_fuel_kg_h"] = rows.quality["stbd_fuel_kg_h"] = np.full(300, Quality.SUSPECT, np.uint8)
     predictor_for(tug_config(tmp_path), DELAY_S).process(rows)
-    assert np.array_equal(rows.work["port/predicted_kg_h"], rows.work["port/expected_kg_h"])
+    assert np.array_equal(rows.values["predicted_fuel_kg_h"], rows.values["expected_fuel_kg_h"])
 
 
 @pytest.mark.parametrize("first_changed", range(500, 511))
@@ -98,7 +98,7 @@ def test_a_changed_model_starts_the_correction_afresh(tmp_path):
 def test_stopped_is_zero_and_unknown_is_unknown(tmp_path):
     rows, predictor = run(tug_config(tmp_path), {"port_rpm": [0, 250, 900], "stbd_rpm": [0, np.nan, 250]})
     rated = 10 + 1620 * 0.2 * (0.455 * 0.81 - 0.71 * 0.9 + 1.28)
-    np.testing.assert_allclose(rows.work["port/predicted_kg_h"], [0, rated, np.nan])
+    np.testing.assert_allclose(rows.work["port/expected_kg_h"], [0, rated, np.nan])
     np.testing.assert_array_equal(rows.values["predicted_fuel_kg_h"], [0, np.nan, np.nan])
     assert rows.quality["predicted_fuel_kg_h"].tolist() == [Quality.GOOD, Quality.MISSING, Quality.MISSING]
     assert "rated_rpm of 250" in predictor.notices()[0]
@@ -107,8 +107,8 @@ def test_stopped_is_zero_and_unknown_is_unknown(tmp_path):
 def test_controllable_pitch_with_no_signal_gives_no_estimate(tmp_path):
     config = tug_config(tmp_path, 'pitch = "controllable"')
     rows, predictor = run(config, {"port_rpm": [200, 200], "stbd_rpm": [200, 200], "stbd_pitch_pct": [50, np.nan]})
-    assert rows.work["stbd/predicted_kg_h"][0] < 0.5 * rows.work["port/predicted_kg_h"][0]
-    assert np.isnan(rows.work["stbd/predicted_kg_h"][1])
+    assert rows.work["stbd/expected_kg_h"][0] < 0.5 * rows.work["port/expected_kg_h"][0]
+    assert np.isnan(rows.work["stbd/expected_kg_h"][1])
     assert "no pitch signal" in predictor.notices()[0]
 
 
@@ -122,7 +122,7 @@ def test_diesel_electric_burns_with_shafts_stopped_until_the_generators_stop(tmp
 
 def test_an_engine_with_no_shaft_makes_the_total_unknown(tmp_path):
     rows, predictor = run(tug_config(tmp_path, text=PLANT[: PLANT.index("[shafts.stbd]")]), tug_columns(5))
-    assert np.isnan(rows.values["predicted_fuel_kg_h"]).all() and np.isfinite(rows.work["port/predicted_kg_h"]).all()
+    assert np.isnan(rows.values["predicted_fuel_kg_h"]).all() and np.isfinite(rows.work["port/expected_kg_h"]).all()
     assert "no shaft" in predictor.notices()[0]
 
 

@@ -97,7 +97,7 @@ def test_aboard_engines_share_the_model_and_physics_stands_in(trained, tmp_path)
         Quality.FALLBACK,
         Quality.MISSING,
     ]
-    assert np.isfinite(rows.work["port/predicted_kg_h"]).all()
+    assert np.isfinite(rows.work["port/expected_kg_h"]).all()
     assert predictor.model_id == ModelFile.load(trained / "model.onnx").id
     one_by_one, singles = predictor_for(config, 0), [rows_of(columns, index, index + 1) for index in range(300)]
     for single in singles:
