@@ -1,6 +1,8 @@
 """Alerts: few, each with a start and an end, and where possible one for each event."""
 
+from functools import reduce
 from math import nan
+from operator import or_
 
 import numpy as np
 from msgspec import Struct
@@ -73,7 +75,7 @@ class Alerts(RowStage):
         shaft_faults = {shaft: self._follow_shaft(block, rows, shaft) for shaft in self._config.shafts}
         meter_faults = {meter: self._follow_meter(block, rows, meter) for meter in self._config.meters}
         for name, consumer in self._config.consumers.items():
-            has_meter_fault = np.logical_or.reduce([meter_faults[meter] for meter in consumer.signs])
+            has_meter_fault = reduce(or_, [meter_faults[meter] for meter in consumer.signs])
             self._follow_engine(block, rows, name, has_meter_fault, [shaft_faults[shaft] for shaft in consumer.shafts])
         self.state.end_s = int(rows.time_s[-1]) + 1
         return block.finish()
@@ -133,14 +135,14 @@ class Alerts(RowStage):
         has_meter_fault = has_meter_fault | (rows.value(f"{name}/unpowered") == 1)
         explanations = [has_meter_fault, *(self._follow_stopped_flow(block, rows, name) if name in self._usual else ())]
         do_not_add_up = block.follow(
-            Rule("sensor_fault", f"{name} meters", message, holds, 1, 3, np.logical_or.reduce(explanations))
+            Rule("sensor_fault", f"{name} meters", message, holds, 1, 3, reduce(or_, explanations))
         )
         explanations += [do_not_add_up, *shaft_faults]
         if name in self._usual:
             explanations += self._follow_burn(block, rows, name, has_meter_fault | do_not_add_up)
         message = f"Engine {name}: its meters are counted, but other evidence disagrees. The account gives the cause."
         holds = _where_known(disputed, disputed == Alarm.DOUBT.value)
-        block.follow(Rule("fuel_in_doubt", name, message, holds, 1, 3, np.logical_or.reduce(explanations)))
+        block.follow(Rule("fuel_in_doubt", name, message, holds, 1, 3, reduce(or_, explanations)))
 
     def _follow_stopped_flow(self, block: Block, rows: Rows, name: str) -> list[np.ndarray]:
         """Returns where a leak, and where a trailing shaft, explains why the fuel does not follow the tachometer."""

@@ -53,7 +53,7 @@ class Block:
         """The rows in which this alert explains what other rules may see: it is about to open, open, or just ended."""
         key = f"{rule.kind} {rule.subject}"
         self._unfollowed.discard(key)
-        if key not in self._watches and not (rule.holds == 1).any():
+        if key not in self._watches and not np.count_nonzero(rule.holds == 1):
             return self._never
         watch, end_s, explains = self._watches.pop(key, None) or Watch(), self._last_end_s, []
         excused = self._never if rule.excused is None else rule.excused

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import reduce
 from math import isnan, nan
 from typing import NamedTuple
 
@@ -116,7 +117,7 @@ class EngineWatch:
     def readings(self, rows: Rows, shaft_rpm: dict[str, Floats]) -> Iterator[Reading]:
         """`shaft_rpm` has each shaft's speed, without a sign."""
         meters = self._consumer.signs
-        health = np.fmax.reduce([rows.value(f"{meter}/health") for meter in meters])
+        health = reduce(np.fmax, [rows.value(f"{meter}/health") for meter in meters])
         flows_kg_h = {meter: rows.raw_value(f"{meter}_flow_kg_h") for meter in meters}
         error_kg_h = np.zeros(len(rows))
         if self._is_pair:
@@ -138,7 +139,7 @@ class EngineWatch:
         if not own:
             return np.full(len(rows), nan), np.zeros(len(rows), bool)
         each = [np.where(rows.flags(f"{name}_rpm") == Quality.FROZEN.value, nan, shaft_rpm[name]) for name in own]
-        fastest = np.fmax.reduce(each)
+        fastest = reduce(np.fmax, each)
         # One turning shaft shows that it runs, but only all of them can show that it does not.
         rpm = fastest if len(own) == 1 else np.where(fastest >= STOPPED_RPM, fastest, np.max(each, axis=0))
         rated_rpm = shafts[own[0]].rated_rpm
