@@ -45,6 +45,11 @@ class Plant:
     in_alarm: set = field(default_factory=set)
     held: set = field(default_factory=set)
     without_totaliser: set = field(default_factory=set)
+    shares: dict = field(default_factory=dict)  # of its line's flow that a meter sees
+    densities_kg_m3: dict = field(default_factory=dict)
+    warning: set = field(default_factory=set)
+    tachometer: str = "S,0"
+    north_nm: float | None = None  # give it a value, and the GPS sends her position
     burnt_kg: dict = field(default_factory=lambda: {"main": [], "gen": []})  # in each second
     events: list = field(default_factory=list)
 
@@ -61,20 +66,37 @@ class Plant:
         vars(self).update(before)
         return self
 
+    def boot(self, clock="gps", error_s=0):
+        """The gateway starts, with its clock this far ahead."""
+        self.time_s += error_s
+        self.events += [(self.time_s * 1000, "-", "boot", ""), (self.time_s * 1000, "-", "clock", f"0 {clock}")]
+        return self
+
+    def set_clock(self, step_s):
+        self.time_s += step_s
+        self.events.append((self.time_s * 1000, "-", "clock", f"{step_s * 1000} gps"))
+        return self
+
     def _second(self):
         time_ms, events = self.time_s * 1000, []
         flows = {"feed": self.spill_kg_h + self.burn_kg_h, "spill": self.spill_kg_h, "gen": self.gen_kg_h}
         self.burnt_kg["main"].append(self.burn_kg_h / 3600)
         self.burnt_kg["gen"].append(self.gen_kg_h / 3600)
-        for address, (name, flow_kg_h) in enumerate(flows.items(), 1):
+        for address, (name, line_kg_h) in enumerate(flows.items(), 1):
+            flow_kg_h = line_kg_h * self.shares.get(name, 1)
             self.totals_kg[name] += 0 if name in self.held else flow_kg_h / 3600
             if self.is_gateway_on and name not in self.silent:
                 total_kg = None if name in self.without_totaliser else self.totals_kg[name]
-                events += krohne_events(
-                    time_ms + 100 * address, address, flow_kg_h, total_kg, 128 * (name in self.in_alarm)
-                )
+                status = 128 * (name in self.in_alarm) + 32 * (name in self.warning)
+                density_kg_m3 = self.densities_kg_m3.get(name, 840.0)
+                events += krohne_events(time_ms + 100 * address, address, flow_kg_h, total_kg, status, density_kg_m3)
+        if self.north_nm is not None:
+            self.north_nm += self.sog_kn / 3600
         if self.is_gateway_on:
-            self.events.append((time_ms + 10, "nav", "nmea", sentence(f"ERRPM,S,0,{self.rpm},,A")))
+            self.events.append((time_ms + 10, "nav", "nmea", sentence(f"ERRPM,{self.tachometer},{self.rpm},,A")))
             self.events.append((time_ms + 20, "nav", "nmea", sentence(f"GPVTG,90.0,T,,M,{self.sog_kn},N,,K,A")))
+            if self.north_nm is not None:
+                fix = f"GPGGA,120000,01{self.north_nm:07.4f},N,10345.000,E,1,9,1,3,M,4,M,,"
+                self.events.append((time_ms + 30, "nav", "nmea", sentence(fix)))
             self.events += events
         self.time_s += 1

@@ -19,13 +19,15 @@ from edge.pipeline.account.witnesses import exactly
 from edge.pipeline.renames import former_names
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
+from edge.pipeline.state import pack, unpack
 from edge.records.types import FUEL_KINDS, Fuel, FuelKind
 
 
 class AccountState(Struct):
     """Each engine's account, under the engine's name. Version 0.1.0 knows only the last three fields."""
 
-    engines: dict[str, EngineState] | None = None
+    # Each EngineState, packed apart: if a later version saved them in a form that is unknown here, `ledgers` serves.
+    engines: bytes = b""
     unreturned: list[Fuel] = []  # settled by a change of config
     ledgers: dict[str, format1.Ledger] = {}
     meters: dict[str, list[str]] = {}
@@ -43,14 +45,14 @@ class Account(RowStage):
         self._engines_id = fingerprint(sorted(config.consumers))
         self._plants = {name: plant_of(config, name, model_id) for name in config.consumers}
         self._meters_ids = {name: format1.meters_id_of(config, name) for name in config.consumers}
-        self.state = AccountState({})
+        self.state = AccountState()
 
     @property
     def state(self) -> AccountState:
         states = {name: account.state for name, account in self._accounts.items()}
         undated = [self._record(name, state, each) for name, state in states.items() for each in state.timeline.waiting]
         return AccountState(
-            states,
+            pack(states),
             self._unreturned,
             {name: format1.downgraded(state, self._meters_ids[name]) for name, state in states.items()},
             {name: [meter.name for meter in plant.meters] for name, plant in self._plants.items()},
@@ -60,9 +62,12 @@ class Account(RowStage):
     @state.setter
     def state(self, state: AccountState) -> None:
         """What is pending follows its meters, whatever they and their engine are now called."""
-        self._unreturned = list(state.leftovers if state.engines is None else state.unreturned)
         self._provisional: list[Fuel] | None = None
-        saved = self._upgraded(state) if state.engines is None else dict(state.engines)
+        try:
+            saved, self._unreturned = unpack(state.engines, dict[str, EngineState]), list(state.unreturned)
+        except ValueError:
+            self._unreturned = list(state.leftovers)
+            saved = self._upgraded(state)
         formers = former_names(
             {name: _marks(name, each.plant) for name, each in saved.items()},
             {name: _marks(name, plant) for name, plant in self._plants.items()},

@@ -171,6 +171,7 @@ def test_an_account_that_is_absent_from_the_saved_state_says_so(config):
 def test_a_later_versions_kind_of_fuel_and_activity_cost_neither_the_gap_nor_the_trip(config):
     def as_a_later_version(saved):
         account, trips = unpack(saved["account"], dict), unpack(saved["trips"], dict)
+        account["engines"] = pack({"main": "in a later form"})
         for ledger in account["ledgers"].values():
             ledger["step"]["pieces"].append(["reported", ledger["end_s"], ledger["end_s"] + 5, 0.1])
             ledger["end_s"] += 5

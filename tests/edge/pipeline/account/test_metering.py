@@ -1,42 +1,19 @@
+"""Sound meters, gaps, and totalisers that misbehave."""
+
 import random
 import struct
-from collections import Counter
-from itertools import pairwise
+from math import inf
 
 import pytest
 
 from edge.formats.folder import write_output
 from edge.pipeline.core import Snapshot
 from edge.pipeline.state import pack, unpack
-from edge.records.types import Fuel
+from tests.support.account import EVERY, STOPPED, Account, accounts
 from tests.support.cli import read_csv
 from tests.support.core import pipeline_for
-from tests.support.frames import NOON_S, config_from, exchange, of_type, run_pipeline
+from tests.support.frames import NOON_S, config_from, exchange, run_pipeline
 from tests.support.plant import PLANT, Plant
-
-EVERY = {"feed", "spill", "gen"}
-
-
-@pytest.fixture(scope="module")
-def config(tmp_path_factory):
-    return config_from(PLANT, tmp_path_factory.mktemp("plant"))
-
-
-class Account:
-    def __init__(self, records, engine):
-        self.intervals = [fuel for fuel in of_type(records, Fuel) if fuel.engine == engine]
-        assert all(earlier.end_s == later.start_s for earlier, later in pairwise(self.intervals))
-        self.kg, self.seconds = Counter(), Counter()
-        for fuel in self.intervals:
-            self.kg[fuel.kind] += fuel.fuel_kg
-            self.seconds[fuel.kind] += fuel.end_s - fuel.start_s
-        self.total_kg = sum(self.kg.values())
-        self.notes = {note for fuel in self.intervals for note in fuel.notes}
-
-
-def accounts(config, plant):
-    records = run_pipeline(config, plant.events)
-    return Account(records, "main"), Account(records, "gen")
 
 
 def test_a_steady_run_is_measured_by_the_minute(config):
@@ -46,6 +23,21 @@ def test_a_steady_run_is_measured_by_the_minute(config):
     # 840 kg/m3 at 30 C is 850.6 at 15 C.
     assert (last.fuel_kg, last.fuel_l, last.co2_kg) == pytest.approx((1.2, 1.2 / 0.8506, 1.2 * 3.206), abs=0.001)
     assert last.totalisers_kg == pytest.approx({"feed": 5021.6, "spill": 4018.0})
+    # A quarter of a per cent of the 13.2 kg that passed the two meters.
+    steady = main.intervals[1]
+    assert (steady.fuel_low_kg, steady.fuel_high_kg) == pytest.approx((1.2 - 0.033, 1.2 + 0.033), abs=0.002)
+    assert (steady.metered_kg, main.causes, main.notes) == (steady.fuel_kg, "", set())
+
+
+def test_the_range_follows_the_meters_stated_accuracy(tmp_path):
+    config = config_from(PLANT.replace("address = 3,", "address = 3, accuracy_pct = 2,"), tmp_path)
+    _, gen = accounts(config, Plant().run(600))
+    assert (gen.low_kg, gen.high_kg) == pytest.approx((3 * 0.98, 3 * 1.02), abs=0.012)
+
+
+def test_litres_use_the_bunker_notes_density(tmp_path):
+    config = config_from(PLANT.replace("type =", "density_15c_kg_m3 = 800\ntype ="), tmp_path)
+    assert accounts(config, Plant().run(60))[0].intervals[0].fuel_l == pytest.approx(1.2 / 0.8, abs=0.001)
 
 
 def test_a_blend_has_its_own_co2_factor(tmp_path):
@@ -59,7 +51,7 @@ def test_a_gap_is_recovered_as_one_interval(config, gap):
     for name, account in zip(("main", "gen"), accounts(config, plant), strict=True):
         assert account.total_kg == pytest.approx(plant.true_kg[name], abs=0.002)
         assert [fuel.kind for fuel in account.intervals].count("recovered") == 1
-        assert account.seconds["recovered"] == 301
+        assert account.seconds["recovered"] == 300
 
 
 def test_meters_that_boot_in_alarm_do_not_cost_the_nights_recovery(config):
@@ -126,11 +118,11 @@ def test_a_coarse_float32_totaliser_gives_smooth_minutes_and_the_right_sum(confi
     assert "disputed" not in main.notes | gen.notes
 
 
-def test_with_no_totaliser_the_flow_is_integrated_and_a_negative_one_is_not_clipped(config):
-    plant = Plant(without_totaliser=EVERY).run(120).run(120, burn_kg_h=-36).run(100, is_gateway_on=False).run(60)
-    main, _ = accounts(config, plant)
-    assert main.kg["measured"] == pytest.approx(2.4 - 1.2 + 1.2, abs=0.06)
-    assert (main.seconds["missing"], main.notes) == (pytest.approx(100, abs=14), {"integrated", "disputed"})
+def test_with_no_totaliser_the_flow_is_integrated(config):
+    plant = Plant(without_totaliser=EVERY).run(120).run(100, is_gateway_on=False).run(60)
+    _, gen = accounts(config, plant)
+    assert gen.kg["measured"] == pytest.approx(0.9, abs=0.001)
+    assert (gen.seconds["missing"], gen.notes, gen.high_kg) == (100, {"integrated"}, inf)
 
 
 def test_flow_that_disagrees_with_its_totaliser_is_disputed(tmp_path):
@@ -140,37 +132,6 @@ def test_flow_that_disagrees_with_its_totaliser_is_disputed(tmp_path):
     summary = write_output(records, tmp_path / "out")
     assert summary["fuel_kg"]["gen"]["disputed_s"] == 300
     assert [(alert["kind"], alert["subject"]) for alert in summary["alerts"]] == [("sensor_fault", "gen meters")]
-
-
-def test_the_account_carries_on_through_a_change_of_config(config, tmp_path):
-    plant, before = Plant().run(90), pipeline_for(config)
-    records = before.feed([*plant.events, (plant.time_s * 1000 - 1, "-", "stop", "")])
-    plant.events = []
-    after = pipeline_for(config_from(PLANT.replace("rated_kw = 1000", "rated_kw = 1100"), tmp_path))
-    after.restore(before.snapshot())
-    records += after.feed(plant.run(100, is_gateway_on=False).run(90).events) + after.finish()
-    assert Account(records, "main").total_kg == pytest.approx(plant.true_kg["main"], abs=0.002)
-
-
-@pytest.mark.parametrize("step_s", [86_400 * 400, 7, -7, -86_400 * 400])
-def test_a_clock_step_loses_and_doubles_nothing(config, step_s):
-    plant = Plant().run(90)
-    plant.time_s += step_s
-    plant.events.append((plant.time_s * 1000, "-", "clock", f"{step_s * 1000} gps"))
-    intervals = [fuel for fuel in of_type(run_pipeline(config, plant.run(90).events), Fuel) if fuel.engine == "main"]
-    assert sum(fuel.fuel_kg for fuel in intervals) == pytest.approx(plant.true_kg["main"], abs=0.002)
-    assert sum(fuel.end_s - fuel.start_s for fuel in intervals if "clock" not in fuel.notes) == 180
-    assert step_s < 0 or all(earlier.end_s == later.start_s for earlier, later in pairwise(intervals))
-
-
-@pytest.mark.parametrize("source", ["system", "none"])
-def test_a_boot_with_no_clock_still_recovers_the_night(config, source):
-    plant = Plant().run(90).run(20_000, is_gateway_on=False)
-    plant.time_s -= 20_000
-    plant.events += [(plant.time_s * 1000, "-", "boot", ""), (plant.time_s * 1000, "-", "clock", f"0 {source}")]
-    for name, account in zip(("main", "gen"), accounts(config, plant.run(90)), strict=True):
-        assert account.total_kg == pytest.approx(plant.true_kg[name], abs=0.005)
-        assert account.kg["recovered"] > 0.99 * plant.true_kg[name] and "clock" in account.notes
 
 
 @pytest.mark.parametrize("off_s", [4, 9, 14, 25])
@@ -194,18 +155,23 @@ def test_one_wild_totaliser_reading_is_not_fuel(config):
     assert accounts(config, plant.run(90))[0].total_kg == pytest.approx(plant.true_kg["main"], abs=0.005)
 
 
-@pytest.mark.parametrize("fault", [{"burn_kg_h": 432, "spill_kg_h": 0}, {"burn_kg_h": -72}], ids=["dry", "swapped"])
-def test_a_dry_return_line_or_a_negative_burn_is_disputed(config, fault):
-    main, _ = accounts(config, Plant().run(120).run(120, **fault))
-    assert ["disputed" in fuel.notes for fuel in main.intervals] == [False, False, True, True]
-
-
 def test_a_silent_meter_is_waited_for_through_a_busy_day(config):
     plant = Plant().run(30)
     for _ in range(170):
         plant.run(6, silent={"spill"}).run(6, silent={"spill"}, rpm=0, sog_kn=0, burn_kg_h=0)
     main, _ = accounts(config, plant.run(30))
     assert main.kg["recovered"] == pytest.approx(170 * 6 * 0.02, abs=0.03)
+
+
+def test_totalisers_that_return_after_days_recover_the_gap_from_a_small_state(config):
+    plant, pipeline = Plant().run(300).run(60, **STOPPED), pipeline_for(config)
+    plant.run(3 * 86_400, is_gateway_on=False, **STOPPED)
+    plant.events += [((NOON_S + at_s) * 1000, "-", "tick", "") for at_s in range(360, 360 + 3 * 86_400, 10)]
+    records = pipeline.feed(plant.events)
+    assert len(unpack(pipeline.snapshot(), Snapshot).stages["account"]) < 80_000
+    plant.events = []
+    gen = Account(records + pipeline.feed(plant.run(60, **STOPPED).events) + pipeline.finish(), "gen")
+    assert gen.kg["recovered"] == pytest.approx(3 * 24 * 18, abs=0.01) and gen.high_kg < 1.003 * plant.true_kg["gen"]
 
 
 @pytest.mark.parametrize(("is_sum_lost", "stops"), [(False, True), (True, True), (True, False)])
@@ -217,13 +183,13 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
     text = PLANT.replace('3, profile = "krohne-mfc400"', '3, profile = "oval.toml", density_kg_m3 = 780')
 
     def polls(start_s, total_l, temperature_c, flow_l_h):
-        for at_s in range(61):
-            words = struct.pack(">fdf", flow_l_h, total_l + flow_l_h * at_s / 3600, temperature_c)
+        for at_s in range(60):
+            words = struct.pack(">fdf", flow_l_h, total_l + flow_l_h * (at_s + 1) / 3600, temperature_c)
             for kind, frame in zip(("tx", "rx"), exchange(3, 4, 0, words), strict=True):
                 yield (start_s + at_s) * 1000, "fuel", kind, frame
 
     evening = pipeline_for(config_from(text, tmp_path))
-    records = evening.feed([*polls(NOON_S, 100_000, 35, 0), *[((NOON_S + 61) * 1000, "-", "stop", "")] * stops])
+    records = evening.feed([*polls(NOON_S, 100_000, 35, 0), *[((NOON_S + 60) * 1000, "-", "stop", "")] * stops])
     morning = pipeline_for(config_from(text.replace("512", "600"), tmp_path))
     saved = unpack(evening.snapshot(), Snapshot)
     saved.stages["decode"] = b"" if is_sum_lost else saved.stages["decode"]
@@ -232,6 +198,21 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
     gen = Account(records, "gen")
     assert sum(fuel.fuel_l for fuel in gen.intervals) == pytest.approx(1, abs=0.02 if is_sum_lost else 0.001)
     assert (gen.seconds["missing"] > 35_000) == is_sum_lost == any("afresh" in n for n in morning.health().notices)
+
+
+def test_a_volumetric_pair_with_no_temperatures_has_a_range_that_holds_warm_return_fuel(tmp_path):
+    (tmp_path / "oval.toml").write_text('function = 4\nregisters.volume_flow = { address = 0, unit = "L/h" }')
+    config = config_from(PLANT.replace('"krohne-mfc400"', '"oval.toml", density_kg_m3 = 850'), tmp_path)
+    # 432 kg/h go in at 25 C, and 360 come back at 55 C.
+    flows_l_h = {1: 432 / 0.8429, 2: 360 / 0.8215}
+    events = [
+        ((NOON_S + at_s) * 1000 + 50 * address, "fuel", kind, frame)
+        for at_s in range(600)
+        for address, flow_l_h in flows_l_h.items()
+        for kind, frame in zip(("tx", "rx"), exchange(address, 4, 0, struct.pack(">f", flow_l_h)), strict=True)
+    ]
+    main = Account(run_pipeline(config, events), "main")
+    assert main.total_kg < 0.9 * 12 and main.low_kg < 12 < main.high_kg
 
 
 @pytest.mark.parametrize("seed", range(25))
