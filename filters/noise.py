@@ -8,6 +8,9 @@ from filters.stream import Floats, Tail, windows
 WINDOW = 48
 # With fewer changes than this in the window, the signal is flat and those changes are steps or spikes.
 FEWEST_CHANGES = 8
+# Among fewer bends than this, a start and a spike or two can be the majority. The median is then held to a multiple
+# of the lower quartile, which in plain noise is about half of it.
+_FEW_BENDS, _MOST_QUARTILES = 20, 3
 # Sorting the window is the dearest part, and the answer moves slowly.
 UPDATE_EVERY = 4
 # The median size of a second difference of Gaussian noise, in standard deviations.
@@ -42,7 +45,9 @@ class NoiseMeter:
             ordered = ordered.reshape(-1, WINDOW)
             ordered.sort()
             count = WINDOW - np.isnan(ordered).sum(axis=1, dtype=np.uint8)
-            median = ordered[np.arange(len(ordered)), count // 2]
+            each = np.arange(len(ordered))
+            median = ordered[each, count // 2]
+            np.minimum(median, _MOST_QUARTILES * ordered[each, count // 4], out=median, where=count < _FEW_BENDS)
             fresh = np.where(count >= FEWEST_CHANGES, median / _MEDIAN_BEND, 0).reshape(channels, -1)
             estimates = self._noise.extend(fresh)
         start = UPDATE_EVERY - first_update

@@ -64,6 +64,14 @@ def test_any_split_gives_the_same_bits_from_the_tails_alone(make, seed, cuts, si
             new.samples = old.samples
 
 
+@pytest.mark.parametrize("delay", [1, 2, 5])
+def test_the_chart_gives_the_same_row_by_row_among_zeros_and_gaps(delay):
+    block = np.random.default_rng(4).choice([0, 0, 0, np.nan, 1, 25, 26, -200, 300], (8, LENGTH))
+    chain = Chain([Chart(delay=delay)])
+    singly = [chain.process(block[:, at : at + 1], at)[0] for at in range(LENGTH)]
+    np.testing.assert_array_equal(np.hstack(singly), Chain([Chart(delay=delay)]).process(block, 0)[0])
+
+
 @every_filter
 def test_a_channel_does_not_depend_on_its_neighbours_and_the_input_is_kept(make):
     block = awkward_channels(1)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,13 @@ def test_the_estimate_follows_an_engine_that_starts():
     assert noise_of(np.append(np.zeros(200), 20 + WHITE))[213] > 1
 
 
+def test_a_start_with_a_spike_in_it_is_not_noise():
+    for start, at in product(range(200, 204), range(10)):
+        series = np.append(np.zeros(start), 200 + WHITE[:30])
+        series[start + at] += 300
+        assert noise_of(series).max() < 10
+
+
 @pytest.mark.parametrize("seconds", [3, 12])
 def test_the_chart_keeps_a_push_at_full_power(seconds):
     series = 20 + WHITE[:200]
@@ -70,6 +79,11 @@ def test_a_longer_delay_rejects_a_longer_spike():
 def test_a_spike_does_not_discredit_the_start_of_a_ramp_before_it():
     ramp = np.append(np.full(10, 236.0), 236 - 14 * np.arange(1, 10))
     np.testing.assert_allclose(filtered(Chart(), ramp + 96 * (np.arange(19) == 12), 1), ramp)
+
+
+def test_a_spike_in_the_second_reading_of_a_start_is_rejected_in_any_unit():
+    series = [0.0] * 10 + [22.9, -203.2, 25.3, 24.1, 26.0]
+    np.testing.assert_allclose(filtered(Chart(), series, 0)[10:], [22.9, 24, 25.3, 24.1, 26.0], atol=1)
 
 
 def test_sound_readings_are_seldom_rejected():

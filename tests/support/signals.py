@@ -64,3 +64,10 @@ def cleaned_rows(cleaner, raw, block=4_000):
     length = len(next(iter(raw.values())))
     spans = pairwise([*range(0, length, block), length])
     return joined([*(cleaner.process(rows_of(raw, *span)) for span in spans), cleaner.flush()])
+
+
+def cleaned_apart(cleaner, name, cases):
+    """The values and spike flags of each row of `cases`. The gaps between them make the cleaner forget."""
+    spaced = np.pad(cases, ((0, 0), (0, 71)), constant_values=np.nan)
+    rows = cleaned_rows(cleaner, {name: spaced.ravel()})
+    return rows.values[name].reshape(spaced.shape), rows.quality[name].reshape(spaced.shape) == Quality.SPIKE

@@ -18,6 +18,8 @@ from filters.stream import Filter
 
 # By unit. However quiet a sensor has been, a departure smaller than this may be real, or one step of a coarse reading.
 LEAST_SPIKE = {"kg/h": 2.0, "rpm": 10.0, "%": 5.0, "kn": 1.0, "m/s": 3.0, "m": 1.0, "deg": 15.0}
+# By unit. Before a sensor's noise is known, a departure larger than this is taken to be more than noise.
+SURE_SPIKE = {"kg/h": 20.0, "rpm": 10.0, "%": 10.0, "kn": 1.5, "m/s": 5.0, "m": 2.0, "deg": 30.0}
 # An angle is filtered as a vector of this length, so that a small change of it still measures in degrees.
 _RADIUS = 180 / np.pi
 
@@ -39,7 +41,7 @@ class Stack:
         self.chain = Chain([filters[name] for name in settings.chain], settings.noise, delay_s)
         self._places: dict[str, int] = {}
         self._north = np.empty(0, np.intp)  # an angle takes two places: its north part, and then its east part
-        self._low = self._high = self._chart.least_spike = np.empty((0, 1))
+        self._low = self._high = self._chart.least_spike = self._chart.sure_spike = np.empty((0, 1))
 
     def add(self, channel: Channel, guides: Mapping[str, str]) -> None:
         places = self._places
@@ -52,6 +54,8 @@ class Stack:
             least = LEAST_SPIKE.get(channel.unit, 0.0)
         self._low, self._high = np.vstack([self._low, [[low]] * width]), np.vstack([self._high, [[high]] * width])
         self._chart.least_spike = np.vstack([self._chart.least_spike, [[least]] * width])
+        sure = SURE_SPIKE.get(channel.unit, np.nan)
+        self._chart.sure_spike = np.vstack([self._chart.sure_spike, [[sure]] * width])
         self._haar.guides = {places[a]: places[b] for a, b in guides.items() if a in places and b in places}
 
     def process(self, raw: Mapping[str, Floats], length: int, seen: int) -> dict[str, tuple[Floats, NDArray[np.bool_]]]:

@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from edge.pipeline.clean.stage import CleanState
 from edge.pipeline.state import pack, unpack
 from edge.records.channels import Quality
 from tests.support.core import cleaner_for
-from tests.support.signals import cleaned_rows, joined, manoeuvres, rms, rows_of, with_spikes
+from tests.support.signals import cleaned_apart, cleaned_rows, joined, manoeuvres, rms, rows_of, with_spikes
 
 VESSEL = """
 vessel.id = "test"
@@ -164,6 +164,80 @@ def test_an_engine_that_starts_is_not_taken_for_spikes(config):
         cleaned_rows(cleaner_for(config), {"main_fuel_kg_h": runs.ravel()}).quality["main_fuel_kg_h"].astype(bool).sum()
         < 5
     )
+
+
+PLACES = {
+    "after a flat zero": lambda running: (np.append(np.zeros(80), running), range(80, 92)),
+    "after a short stop": lambda running: (np.concatenate([running, np.zeros(9), running]), range(49, 55)),
+    "after the start of the service": lambda running: (running, range(12)),
+    "after a short gap": lambda running: (np.concatenate([running, [np.nan] * 6, running]), range(46, 52)),
+    "before a flat zero": lambda running: (np.concatenate([np.zeros(9), running[:6], np.zeros(9)]), range(12, 15)),
+    "before a gap": lambda running: (running, range(37, 40)),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(
+    ("name", "level", "noise", "sizes"),
+    [
+        ("main_fuel_kg_h", 25, 3, (-228, -60, 60, 900)),
+        ("main_fuel_kg_h", 300, 5, (-200, 250)),
+        ("main_rpm", 70, 0.8, (-35, 60)),
+        ("wind_rel_speed_ms", 7, 0.4, (12,)),
+    ],
+)
+def test_no_spike_passes_where_little_is_known_of_the_signal(config, place, name, level, noise, sizes):
+    rng = np.random.default_rng(12)
+    truth, tried = PLACES[place](np.full(40, float(level)))
+    spikes = list(product(tried, sizes))
+    cases = truth + (truth != 0) * rng.normal(0, noise, (len(spikes), len(truth)))
+    for case, (at, size) in zip(cases, spikes, strict=True):
+        case[at] += size
+    for (at, size), case, values, flagged in zip(
+        spikes, cases, *cleaned_apart(cleaner_for(config), name, cases), strict=True
+    ):
+        # Between its neighbours, a reading could be part of a real start or stop.
+        if not (0 < at < len(case) - 1 and (case[at] - case[at - 1]) * (case[at + 1] - case[at]) > 0):
+            assert flagged[at], (at, size)
+            assert -5 * noise <= np.nanmin(values) <= np.nanmax(values) <= level + 5 * noise, (at, size)
+
+
+@pytest.mark.parametrize("spike", [(300, 310), (300, 300), (-203, -190), (-203, 400)])
+@pytest.mark.parametrize("at", range(4))
+def test_a_spike_of_two_seconds_at_a_start_is_rejected(config, at, spike):
+    series = [0.0] * 20 + [23, 25, 24][:at] + [*spike] + [25, 26, 24, 25]
+    values = cleaned_rows(cleaner_for(config), {"main_fuel_kg_h": series}).values["main_fuel_kg_h"]
+    assert -10 < values.min() <= values.max() < 35
+
+
+@pytest.mark.parametrize("spike", [-40, 150])
+@pytest.mark.parametrize("zeros_before", [1, 2])
+def test_a_spike_just_after_a_stop_is_rejected_and_the_stop_is_kept(config, zeros_before, spike):
+    series = [25.0] * 20 + [0] * zeros_before + [spike] + [0] * 9
+    assert not cleaned_rows(cleaner_for(config), {"main_fuel_kg_h": series}).values["main_fuel_kg_h"][20:].any()
+
+
+@pytest.mark.parametrize("before", [0.0, np.nan])
+@pytest.mark.parametrize("after", [0.0, np.nan])
+@pytest.mark.parametrize(
+    "run",
+    [
+        [25, 25, 25],
+        [20, 35, 45, 52, 57, 60, 62, 62, 47, 33, 23],
+        [2, 16, 54, 128, 250, 432],
+        [340, 200, 120, 70, 45, 30, 25, 25],
+        [20, 20, 360, 360, 360, 20, 20, 20],
+        [-40, -70, -90, -90, -90],
+    ],
+    ids=["brief", "up and down", "steepening", "falling", "a push", "astern"],
+)
+def test_real_starts_steps_and_ramps_pass_unchanged_beside_a_zero_or_a_gap(config, before, run, after):
+    if before == 0 and run[0] > run[1] > 0:
+        run = [run[0]] * 2 + run  # a peak of two seconds would be a spike
+    series = np.array([before] * 20 + run + [after] * 20)
+    rows = cleaned_rows(cleaner_for(config), {"main_rpm": series})
+    assert not (rows.quality["main_rpm"] == Quality.SPIKE).any()
+    np.testing.assert_allclose(rows.values["main_rpm"], series, atol=8)
 
 
 def test_a_slow_coarse_sensor_loses_its_spike_and_keeps_its_flicker(config):
