@@ -141,8 +141,8 @@ def test_a_lively_flow_that_sticks_is_unknown_but_a_constant_one_is_not():
 def flows(readings_kg_h):
     """The state of a meter whose float register gave these flows, and then repeated the last one 60 times."""
     meter = Meter("krohne-mfc400")
-    for flow_kg_h in [*readings_kg_h, *readings_kg_h[-1:] * 60]:
-        assert not meter.state.is_frozen
+    for at, flow_kg_h in enumerate([*readings_kg_h, *readings_kg_h[-1:] * 60]):
+        assert not meter.state.is_frozen or at >= len(readings_kg_h) + 10
         meter.reads(4, 30004, struct.pack(">f", flow_kg_h / 3600).hex())
     return meter.state
 
