@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from edge.pipeline.account import checks
 from edge.pipeline.account.causes import WORDING, Alarm, Cause
-from edge.pipeline.account.evidence import UNKNOWN, Part, Second, Stretch, joined
+from edge.pipeline.account.evidence import TURNING, UNKNOWN, Part, Second, Stretch, joined
 from edge.pipeline.account.gather import Gatherer, GatherState
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.timeline import Interval, Timeline, TimelineState, intervals_of
@@ -98,17 +98,19 @@ class EngineAccount:
     def booted(self) -> None:
         if self.state.timeline.is_unverified:
             self._timeline.give_up_dating()
-            self.state.is_gap_untimed = True
+            self.state.is_gap_untimed = self.state.timeline.has_undated = True
 
     def clock_verified(self, is_verified: bool) -> None:
         state, timeline = self.state, self.state.timeline
         if not is_verified:
             state.is_gap_untimed |= timeline.time_off_s is None
+        elif timeline.has_undated:
+            boot_s = timeline.time_off_s[1] if timeline.time_off_s else (state.gathered.next_s or 0) + 1
+            timeline.undated_until_s, timeline.has_undated = boot_s, False
         elif timeline.time_off_s:
             self._time_the_gap(*timeline.time_off_s)
+        if is_verified:
             timeline.time_off_s = timeline.untimed = None
-        elif state.is_gap_untimed and timeline.waiting:
-            timeline.undated_until_s = (state.gathered.next_s or 0) + 1
         timeline.is_unverified = not is_verified
 
     def clock_stepped(self, step_s: int) -> None:
@@ -223,6 +225,8 @@ class EngineAccount:
         state.in_dispute = is_lasting or departure == Departure.FAR or (state.in_dispute and departure > 0)
         if is_lasting:
             self._usual.disputed_ratio = ratio
+        elif not (state.in_dispute or departure) and stretch.seconds_with(TURNING) == 60:
+            self._usual.disputed_ratio = 1.0
         if state.in_dispute:
             for earlier in reversed([each for each in self._stretches if each.departure is not None]):
                 earlier.is_disputed = True

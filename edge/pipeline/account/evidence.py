@@ -83,6 +83,7 @@ class Stretch(Struct, omit_defaults=True):
     guessed_kg: float = 0.0  # and the flow's alone, for seconds that were filled in
     faults: list[Cause] = []  # the checks that failed
     failed_s: int = 0  # seconds that failed a check on the lines, however briefly
+    failed_kg: float = 0.0  # and what passed a meter in them
     alarm_s: int = 0
     off_s: int = 0  # with the gateway off
     is_untimed: bool = False  # it holds a boot with no trusted clock, so it may be far longer than it looks
@@ -148,6 +149,6 @@ def joined(stretches: list[Stretch]) -> Stretch:
 
 
 _SUMS = (
-    *("compared_s", "unsure_kg", "guessed_kg", "failed_s", "alarm_s", "off_s"),
+    *("compared_s", "unsure_kg", "guessed_kg", "failed_s", "failed_kg", "alarm_s", "off_s"),
     *("distance_nm", "density_s", "density_sum", "temperature_sum"),
 )

@@ -209,7 +209,7 @@ class Gatherer:
             self.state.totalisers.flows.alarm_s += 1
         if second.failed & checks.LINE_BITS and stretch.is_seen:
             stretch.failed_s += 1
-            stretch.unsure_kg += max(map(abs, second.flows_kg_h)) / 3600
+            stretch.failed_kg += max(map(abs, second.flows_kg_h)) / 3600
         for check in checks.EACH_SECOND:
             if not second.failed & checks.BIT[check.cause]:
                 failing_since_s.pop(check.cause, None)
@@ -261,12 +261,12 @@ class Gatherer:
         gap.is_gap, gap.is_seen, gap.has_serials = True, False, gain.has_serials
         gap.surplus_kg = [old + new for old, new in zip(gap.surplus_kg, gain.surplus_kg, strict=True)]
         if gain.is_flow_void:
-            gap.faults, gap.unsure_kg = [], 0.0
+            gap.faults, gap.failed_kg = [], 0.0
         gap.totals_kg = gain.reading.totals_kg
         # The readings are timed only to a second or two, and a meter in alarm may not have counted.
         ends_kg_h = [gain.reading.flows_kg_h, gap.before.flows_kg_h if gap.before else gain.reading.flows_kg_h]
         gap.unsure_kg += sum(abs(self._plant.net(flows_kg_h)) for flows_kg_h in ends_kg_h) / 3600
-        gap.unsure_kg += gap.alarm_s * max(map(max, ends_kg_h)) / 3600
+        gap.unsure_kg += gap.failed_kg + gap.alarm_s * max(map(max, ends_kg_h)) / 3600
         has_scene = gap.after is not None
         gap.after = gap.after or self._scene(gap.end_s, is_after=True)
         is_complete = gap.compared_s >= gap.length_s

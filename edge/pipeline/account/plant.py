@@ -5,6 +5,7 @@ from math import inf
 from msgspec import Struct
 
 from edge.config.load import Config, fingerprint
+from edge.pipeline.voyage.engines import senses_engine
 
 # Well above what any diesel burns for its rated power. Methanol holds under half as much energy.
 _MAX_KG_PER_KWH, _MAX_METHANOL_KG_PER_KWH = 0.4, 0.85
@@ -66,8 +67,7 @@ def plant_of(config: Config, name: str, model_id: str) -> Plant:
         is_main=consumer.role == "propulsion",
         is_only_main=consumer.role == "propulsion" and len(mains) == 1,
         has_shaft=consumer.role == "propulsion" and bool(consumer.shafts),
-        senses_engine=len(consumer.shafts) >= len(consumer.engines)
-        and all(config.shafts[shaft].source.startswith("E") for shaft in consumer.shafts),
+        senses_engine=len(consumer.shafts) >= len(consumer.engines) and senses_engine(config, name),
         model_id=model_id,
         model_idle_kg_h=config.model.idle_kg_h * len(consumer.shafts),
         usual_factor=1 + config.alerts.excess_burn_pct / 100,

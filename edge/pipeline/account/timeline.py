@@ -43,7 +43,8 @@ class TimelineState(Struct):
     time_off_s: tuple[int, int] | None = None
     untimed: Stretch | None = None  # the settled stretch that holds it, to be judged again when its length is known
     patient_until_s: int = 0
-    # The last boot never learnt the time, and this one has. All that waits, up to here, is of unknown timing.
+    has_undated: bool = False  # an earlier boot never learnt the time
+    # This boot has. All that waits, up to here, is of unknown timing.
     undated_until_s: int | None = None
 
 
@@ -99,6 +100,7 @@ class Timeline:
                 return []
         if state.is_unverified and count:
             self.give_up_dating()
+            state.has_undated = False
         intervals, state.waiting = state.waiting, []
         return [dated for interval in intervals for dated in self._dated(interval)]
 
@@ -137,6 +139,8 @@ class Timeline:
         """It was burnt at some time between two that are known, and one interval is the way to say so."""
         state, count = self.state, sum(each.start_s < until_s for each in self.state.waiting)
         undated, state.undated_until_s = state.waiting[:count], None
+        if not undated:
+            return
         whole = Interval(undated[0].start_s, undated[-1].end_s, "recovered", NOTHING, totals_kg=undated[-1].totals_kg)
         if state.end_s is not None and state.end_s < whole.end_s:
             whole.start_s = state.end_s

@@ -93,7 +93,6 @@ class Usual(Struct):
     def learn(self, stretch: Stretch, plant: Plant, burn_kg: float, only_if_new: bool = False) -> None:
         """A minute that only just agreed may be the start of a fault, so it should not move what is already known."""
         flow_kg, seconds = plant.net(stretch.flowed_kg), stretch.length_s
-        self.disputed_ratio = 1.0
         self.learn_density(stretch)
         if min(burn_kg, flow_kg) < TRICKLE_KG_H * seconds / 3600:
             return

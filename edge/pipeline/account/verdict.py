@@ -59,7 +59,10 @@ def judge(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
     verdict = _with_flow(stretch, plant, usual) if stretch.is_seen else _without_flow(stretch, plant, usual)
     figure_kg, low_kg, high_kg = verdict.burn
     figure_kg = max(figure_kg, 0.0)
-    high_kg = max(min(high_kg, by_rating(stretch, plant)), figure_kg)
+    most_kg = by_rating(stretch, plant)
+    if verdict.kind != "estimated" and (flow := by_flow(stretch, plant)) and flow.high_kg > most_kg:
+        most_kg = high_kg = max(high_kg, flow.high_kg)  # a leak can take more than the engine could burn
+    high_kg = max(min(high_kg, most_kg), figure_kg)
     return verdict._replace(burn=Range(figure_kg, min(max(low_kg, 0.0), figure_kg), high_kg))
 
 
@@ -79,6 +82,8 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         burn = burn.covering(expected.possible)
         if stretch.is_disputed:
             causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
+    if Cause.WARNING not in causes:  # a check failed too briefly to count, but the meters may have been wrong meanwhile
+        burn = burn.covering(metered.plus(Range(0.0, -stretch.failed_kg, stretch.failed_kg)))
     if stretch.seconds_with(STOPPED, SHAFT_STOPPED) == stretch.length_s and metered.low_kg <= 0:
         burn = burn._replace(kg=0.0)  # the difference is the meters' own error
     elif stretch.seconds_with(STOPPED) == stretch.length_s:
