@@ -1,7 +1,7 @@
 """One meter's registers, read piecemeal, as a mass flow, a mass total and a state of health."""
 
 from collections.abc import Mapping
-from math import frexp, isfinite, ldexp, nan, ulp
+from math import frexp, inf, isfinite, ldexp, nan, ulp
 
 from msgspec import Struct
 
@@ -40,6 +40,8 @@ class MeterState(Struct):
     last_readings: dict[str, float] = {}  # by register that has such codes: its last value that was not one
     recent_flows: list[float] = []  # up to the last change
     was_lively: bool = False  # before the present run of repeats; judged once that is long enough
+    changes_seen: int = 0
+    least_lively_flow: float = inf  # in the register's quantity
 
     @property
     def is_frozen(self) -> bool:
@@ -175,13 +177,21 @@ def _watch_for_freezing(state: MeterState, flow: float) -> None:
     if flow == state.last_flow:
         state.repeats += 1
         if state.repeats in (_QUICK_REPEATS, _FROZEN_REPEATS):
-            state.was_lively = flow != 0 and is_lively(recent, beyond_doubt=state.repeats == _QUICK_REPEATS)
+            is_quick = state.repeats == _QUICK_REPEATS
+            # Just after a start the recent readings are zeros, so an earlier run must speak for it.
+            was_lively_here = not is_quick and abs(flow) >= state.least_lively_flow / 2
+            state.was_lively = flow != 0 and (was_lively_here or is_lively(recent, beyond_doubt=is_quick))
         return
+    state.was_lively = False
     if state.repeats:
         recent += [state.last_flow] * min(state.repeats, RECENT_READINGS)
     recent.append(flow)
     del recent[:-RECENT_READINGS]
     state.last_flow, state.repeats = flow, 0
+    state.changes_seen += 1
+    is_due = state.changes_seen % RECENT_READINGS == 0 and 0 < max(map(abs, recent)) < state.least_lively_flow
+    if is_due and is_lively(recent, beyond_doubt=True):
+        state.least_lively_flow = max(map(abs, recent))
 
 
 def _clear(state: MeterState, key: str) -> None:

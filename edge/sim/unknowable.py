@@ -27,6 +27,7 @@ _MISCOUNTING = (
     *("alarm_total_held", "total_reset", "total_wrong_unit", "unpowered", "replaced"),
 )
 _SEEN_S = 30  # a fault shows within this long, if it shows at all
+_LIVELY_S = 120
 _KNOWN_S = 300  # of sound running, after which a pair's usual return is known
 _CEILING_KG_PER_KWH = 0.4
 
@@ -131,6 +132,16 @@ def _low_reading_with_no_witness(engine: _Engine) -> bool:
     return False
 
 
+def _frozen_before_it_was_lively(engine: _Engine) -> bool:
+    """A meter that has never been seen to vary may be a coarse one on a steady load. That takes a minute or two."""
+    faults = [fault for fault in engine.faults(*_FREEZING) if fault.target != f"{engine.name}_rpm"]
+    return any(
+        engine.sound_running_s(range(fault.span.start)) < _LIVELY_S and not all(map(engine.is_speed_seen, burning))
+        for fault in faults
+        if (burning := engine.burning(fault.span))
+    )
+
+
 def _likely_count_after_a_gap(engine: _Engine) -> bool:
     """Counters that go wrong only while nobody reads them, and come back with a figure that she might have burnt.
 
@@ -193,6 +204,7 @@ LEFT_OUT: dict[str, Callable[[_Engine], bool]] = {
     "the day begins or ends with the gateway off, or ends with its clock not set": _day_without_an_end,
     "a bypass only slightly open": _slight_bypass,
     "a meter that reads low with nothing to compare it with": _low_reading_with_no_witness,
+    "a meter that is frozen before it was ever seen to vary": _frozen_before_it_was_lively,
     "a leak or an unusual load while the meters have failed": _odd_burn_with_no_meter,
     "an engine's tachometer that falls to zero while the meters have failed": _false_stop_with_no_meter,
     "counters that go wrong unseen, and return with a likely figure": _likely_count_after_a_gap,

@@ -43,7 +43,8 @@ _DRY_SHARE = 0.02
 _KG_M3_PER_DEGREE = 0.7  # for fuel oils; near enough to compare two lines
 # Two meters' densities at 15 C may differ by this share; or, with no temperatures, their densities as read.
 _DENSITY_SHARE, _WARM_DENSITY_SHARE = 0.015, 0.05
-_LIGHT_SHARE = 0.96
+_NOISE_SHARE, _LIGHT_SHARE = 0.005, 0.045
+_SPOILT_S = 15
 # With no rating: full load over the lightest, for a generator and for a main engine that has so far only idled.
 _AUXILIARY_RANGE, _MAIN_RANGE = 10, 50
 
@@ -63,6 +64,9 @@ def failed_each_second(
         Cause.BACKWARD: supply_kg_h - return_kg_h < -TRICKLE_KG_H - _DRY_SHARE * most_kg_h,
         Cause.NO_FLOW: (engine == TURNING) & (most_kg_h < TRICKLE_KG_H / 10),
     }
+    for at, meter in enumerate(plant.meters):
+        if meter.needs_temperature:
+            failures[Cause.WARNING] |= np.isnan(temperatures_c[at]) & (flows_kg_h[at] > TRICKLE_KG_H)
     if plant.is_pair:
         is_dry = (most_kg_h > _CLEAR_FLOW_KG_H) & (np.minimum(supply_kg_h, return_kg_h) < _DRY_SHARE * most_kg_h)
         # With the engine stopped, a little fuel that goes in and does not return is a leak, and rightly metered.
@@ -88,13 +92,19 @@ def disqualified(stretch: Stretch) -> Cause | None:
     return None
 
 
-def is_suspect(stretch: Stretch, usual: Usual) -> bool:
+def is_suspect(stretch: Stretch, plant: Plant, usual: Usual) -> bool:
     """A meter may be right or wrong: it warns, its lines keep failing checks, or its fuel has turned light."""
-    return Cause.WARNING in stretch.faults or stretch.failed_s > 15 or is_light(stretch, usual)
+    return Cause.WARNING in stretch.faults or stretch.failed_s > _SPOILT_S or is_light(stretch, plant, usual)
 
 
-def is_light(stretch: Stretch, usual: Usual) -> bool:
-    return density_of(stretch) < _LIGHT_SHARE * usual.density_15c_kg_m3
+def is_light(stretch: Stretch, plant: Plant, usual: Usual) -> bool:
+    return air_share(stretch, plant, usual) > _LIGHT_SHARE
+
+
+def air_share(stretch: Stretch, plant: Plant, usual: Usual) -> float:
+    """By how much the supply is lighter than usual, if that is more than noise. Air makes a meter read as much low."""
+    share = usual.density_or_stated(plant) / density_of(stretch) - 1
+    return share if share > _NOISE_SHARE else 0.0
 
 
 def do_registers_differ(stretch: Stretch) -> bool:

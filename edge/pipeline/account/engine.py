@@ -217,13 +217,13 @@ class EngineAccount:
                     earlier.is_disputed |= not earlier.is_seen and earlier.end_s <= stretch.start_s
         self.alarm = self.alarm or min(alarms, default=Alarm.NONE)
 
-    def _follow_dispute(self, stretch: Stretch, ratio: float) -> None:
+    def _follow_dispute(self, stretch: Stretch, ratio: float | None) -> None:
         """One odd minute is a manoeuvre. A lasting or a gross departure is a dispute, and so are its edges."""
         state, departure = self.state, stretch.departure or Departure.NONE
         state.outside_count = state.outside_count + (departure >= Departure.OUTSIDE) if departure else 0
         is_lasting = state.outside_count >= _LASTING_MINUTES
         state.in_dispute = is_lasting or departure == Departure.FAR or (state.in_dispute and departure > 0)
-        if is_lasting:
+        if ratio is not None and departure >= Departure.OUTSIDE and state.outside_count > 1:
             self._usual.disputed_ratio = ratio
         elif not (state.in_dispute or departure) and stretch.seconds_with(TURNING) == 60:
             self._usual.disputed_ratio = 1.0
@@ -240,8 +240,8 @@ class EngineAccount:
                 usual.learn(stretch, self._plant, verdict.burn.kg, only_if_new=bool(stretch.departure))
             elif verdict.causes == (Cause.UNUSUAL,):
                 usual.reconsider(stretch, self._plant, verdict.burn.kg)
-            elif checks.is_light(stretch, usual) and Cause.WARNING not in stretch.faults:
-                usual.learn_density(stretch, weight=0.1)  # it may be another fuel
+            elif checks.is_light(stretch, self._plant, usual) and Cause.WARNING not in stretch.faults:
+                usual.learn_density(stretch, self._plant, weight=0.1)  # it may be another fuel
         timeline = self.state.timeline
         if stretch.is_untimed and timeline.time_off_s and stretch.end_s >= timeline.time_off_s[1]:
             timeline.untimed = stretch

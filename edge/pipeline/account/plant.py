@@ -23,6 +23,7 @@ class Meter(Struct, frozen=True):
     over_share: float
     under_share: float
     max_flow_kg_h: float
+    needs_temperature: bool = False  # its volume is weighed by its own thermometer
 
 
 class Plant(Struct, frozen=True):
@@ -93,6 +94,7 @@ def _meter(config: Config, name: str, sign: int) -> Meter:
         accuracy + _WARM_SHARE * lacks_temperature,
         accuracy + _COLD_SHARE * lacks_temperature,
         settings.max_flow_kg_h,
+        profile.is_volumetric and not lacks_temperature,
     )
 
 

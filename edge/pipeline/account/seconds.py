@@ -34,9 +34,9 @@ def seconds_of(rows: Rows, name: str, plant: Plant, shafts: tuple[str, ...], is_
 
     net_kg_h = _net_kg_h(rows, f"{name}_fuel_kg_h")
     flows_kg_h, health = by_meter(rows.raw_value, "_flow_kg_h"), by_meter(rows.value, "/health")
+    temperatures_c = by_meter(rows.value, "/temperature_c")
     # The tables of expansion are for fuel oils only.
-    densities_kg_m3 = by_meter(rows.value, "/density_kg_m3")
-    temperatures_c = by_meter(rows.value, "/temperature_c") + (0 if is_oil else np.nan)
+    densities_kg_m3 = by_meter(rows.value, "/density_kg_m3") + (0 if is_oil else np.nan)
     sog_kn, expected_kg_h = rows.value("motion/sog_kn"), rows.value(f"{name}/expected_kg_h")
     engine = np.full(len(rows), UNKNOWN)
     if plant.has_shaft:

@@ -215,5 +215,5 @@ def _marks(name: str, plant: Plant) -> list[object]:
 
 
 def _density_kg_m3(state: EngineState) -> float:
-    is_measured = state.usual.density_15c_kg_m3 > 0 and not state.plant.is_density_stated
-    return state.usual.density_15c_kg_m3 if is_measured else state.plant.density_15c_kg_m3
+    plant = state.plant
+    return plant.density_15c_kg_m3 if plant.is_density_stated else state.usual.density_or_stated(plant)

@@ -93,7 +93,7 @@ class Usual(Struct):
     def learn(self, stretch: Stretch, plant: Plant, burn_kg: float, only_if_new: bool = False) -> None:
         """A minute that only just agreed may be the start of a fault, so it should not move what is already known."""
         flow_kg, seconds = plant.net(stretch.flowed_kg), stretch.length_s
-        self.learn_density(stretch)
+        self.learn_density(stretch, plant)
         if min(burn_kg, flow_kg) < TRICKLE_KG_H * seconds / 3600:
             return
         for part in stretch.parts:
@@ -110,11 +110,13 @@ class Usual(Struct):
         if plant.is_main and speed_kn > UNDER_WAY_KN and all(part.activity == "transit" for part in stretch.parts):
             self.by_speed.learn(seconds, burn_kg, speed_kn**3 * seconds / 3600)
 
-    def learn_density(self, stretch: Stretch, weight: float = 1.0) -> None:
+    def density_or_stated(self, plant: Plant) -> float:
+        return plant.density_15c_kg_m3 if isnan(self.density_15c_kg_m3) else self.density_15c_kg_m3
+
+    def learn_density(self, stretch: Stretch, plant: Plant, weight: float = 1.0) -> None:
         if not isnan(density_kg_m3 := density_of(stretch)):
-            self.density_s = min(self.density_s + stretch.density_s, _DENSITY_MEMORY_S)
-            mean_kg_m3 = density_kg_m3 if isnan(self.density_15c_kg_m3) else self.density_15c_kg_m3
-            share = weight * min(1, stretch.density_s / self.density_s)
+            self.density_s = min(self.density_s + stretch.density_s / weight, _DENSITY_MEMORY_S)
+            mean_kg_m3, share = self.density_or_stated(plant), weight * min(1, stretch.density_s / self.density_s)
             self.density_15c_kg_m3 = mean_kg_m3 + share * (density_kg_m3 - mean_kg_m3)
 
     def reconsider(self, stretch: Stretch, plant: Plant, burn_kg: float) -> None:

@@ -73,7 +73,7 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         return _without_meters(stretch, plant, usual, metered, fault)
     burn = metered
     is_odd = stretch.is_disputed or stretch.departure == Departure.OUTSIDE or stretch.seconds_with(TRAILING)
-    if checks.is_suspect(stretch, usual):
+    if checks.is_suspect(stretch, plant, usual):
         expected = expectation(stretch, plant, usual)
         if expected and stretch.seconds_with(TURNING) == stretch.length_s and not metered.overlaps(expected.usual):
             return _without_meters(stretch, plant, usual, metered, Cause.WARNING)
@@ -82,8 +82,9 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         burn = burn.covering(expected.possible)
         if stretch.is_disputed:
             causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
-    if Cause.WARNING not in causes:  # a check failed too briefly to count, but the meters may have been wrong meanwhile
-        burn = burn.covering(metered.plus(Range(0.0, -stretch.failed_kg, stretch.failed_kg)))
+    if Cause.WARNING not in causes:  # a check that failed too briefly or too slightly to count still widens the range
+        air_kg = checks.air_share(stretch, plant, usual) * plant.supplied(stretch.flowed_kg)
+        burn = burn.covering(metered.plus(Range(0.0, -stretch.failed_kg, stretch.failed_kg + air_kg)))
     if stretch.seconds_with(STOPPED, SHAFT_STOPPED) == stretch.length_s and metered.low_kg <= 0:
         burn = burn._replace(kg=0.0)  # the difference is the meters' own error
     elif stretch.seconds_with(STOPPED) == stretch.length_s:
@@ -185,15 +186,17 @@ def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | N
     return None if likely_kg is None else Expectation(Range(likely_kg, least_kg, most_kg), anything)
 
 
-def departure_of(verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Departure | None, float]:
+def departure_of(
+    verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual
+) -> tuple[Departure | None, float | None]:
     """None if the stretch says nothing of the meters. Also gives the metered burn as a ratio to the expected."""
     if stretch.is_seen and verdict.kind != "measured":
-        return Departure.FAR, 1.0
+        return Departure.FAR, None
     if not stretch.is_seen or stretch.length_s - stretch.seconds_with(STOPPED, SHAFT_STOPPED) < _COMPARABLE_S:
-        return None, 1.0
+        return None, None
     expected = expectation(stretch, plant, usual)
     if expected is None or expected.usual.kg <= 0:
-        return Departure.NONE, 1.0
+        return Departure.NONE, None
     (middle_kg, low_kg, high_kg), burn = expected.usual, _totalisers_or_flow(stretch, plant, usual)[0]
     has_model = stretch.seconds_with(TURNING) >= _COMPARABLE_S
     if not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
@@ -203,4 +206,4 @@ def departure_of(verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual)
     else:
         inner = Range(middle_kg, (middle_kg + low_kg) / 2, (middle_kg + high_kg) / 2)
         departure = Departure.SLIGHT if has_model and not burn.overlaps(inner) else Departure.NONE
-    return departure, burn.kg / middle_kg if has_model else 1.0
+    return departure, burn.kg / middle_kg if has_model else None
