@@ -15,6 +15,7 @@ class Cause(StrEnum):
     AIR = "air"
     FROZEN = "frozen"
     NO_FLOW = "no flow"
+    UNDRIVEN = "undriven"
     DRY_LINE = "dry line"
     BACKWARD = "backward"
     OVER_RATING = "over rating"
@@ -56,6 +57,7 @@ WORDING = {
     Cause.AIR: Wording("Supply and return differed in density: air in a line.", "suspect", Alarm.METER),
     Cause.FROZEN: Wording("A meter was frozen at one value.", "stalled", Alarm.METER),
     Cause.NO_FLOW: Wording("The engine worked, but no fuel passed its meters.", "disputed", Alarm.METER),
+    Cause.UNDRIVEN: Wording("She was under way, but no fuel passed the meters.", "disputed", Alarm.DOUBT),
     Cause.DRY_LINE: Wording("Fuel passed only one meter of the pair.", "disputed", Alarm.METER),
     Cause.BACKWARD: Wording("The meters gave a burn below zero.", "disputed", Alarm.METER),
     Cause.OVER_RATING: Wording("The meters gave more than the engine can burn.", "disputed", Alarm.METER),

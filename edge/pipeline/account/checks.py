@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, TURNING, Stretch
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.usual import Usual, density_of
+from edge.pipeline.account.usual import UNDER_WAY_KN, Usual, density_of
 from edge.pipeline.account.witnesses import Range, by_rating, longest_s
 from edge.pipeline.decode.meters import ALARM, FROZEN, WARNING
 from edge.records.types import Floats
@@ -33,6 +33,7 @@ EACH_SECOND = (
     Check(Cause.DRY_LINE, 12),  # at a start, the supply fills the lines before anything returns
     Check(Cause.BACKWARD, 15),  # and at a stop they drain
     Check(Cause.NO_FLOW, 20),  # a governor cuts the fuel while she slows
+    Check(Cause.UNDRIVEN, 10),  # she may be in tow, so this one only raises a doubt
 )
 BIT = {check.cause: 1 << place for place, check in enumerate(EACH_SECOND)}
 # Too many seconds like these spoil a minute, even if they are scattered.
@@ -50,9 +51,15 @@ _AUXILIARY_RANGE, _MAIN_RANGE = 10, 50
 
 
 def failed_each_second(
-    plant: Plant, health: Floats, flows_kg_h: Floats, densities_kg_m3: Floats, temperatures_c: Floats, engine: Floats
+    plant: Plant,
+    health: Floats,
+    flows_kg_h: Floats,
+    densities_kg_m3: Floats,
+    temperatures_c: Floats,
+    engine: Floats,
+    sog_kn: Floats,
 ) -> NDArray[np.int64]:
-    """The bits of EACH_SECOND that each second fails. `engine` has one row, and the others a row for each meter."""
+    """The bits of EACH_SECOND that each second fails. The meters' arrays have a row for each meter."""
     is_supply = np.array([meter.sign > 0 for meter in plant.meters])
     supply_kg_h, return_kg_h = flows_kg_h[is_supply].sum(axis=0), flows_kg_h[~is_supply].sum(axis=0)
     most_kg_h = np.maximum(np.abs(supply_kg_h), np.abs(return_kg_h))
@@ -64,6 +71,8 @@ def failed_each_second(
         Cause.BACKWARD: supply_kg_h - return_kg_h < -TRICKLE_KG_H - _DRY_SHARE * most_kg_h,
         Cause.NO_FLOW: (engine == TURNING) & (most_kg_h < TRICKLE_KG_H / 10),
     }
+    if plant.is_only_main:
+        failures[Cause.UNDRIVEN] = (sog_kn > UNDER_WAY_KN) & (most_kg_h < TRICKLE_KG_H / 10)
     for at, meter in enumerate(plant.meters):
         if meter.needs_temperature:
             failures[Cause.WARNING] |= np.isnan(temperatures_c[at]) & (flows_kg_h[at] > TRICKLE_KG_H)

@@ -44,7 +44,7 @@ def seconds_of(rows: Rows, name: str, plant: Plant, shafts: tuple[str, ...], is_
         for shaft in shafts:
             rpm = np.where(rows.flags(f"{shaft}_rpm") == Quality.FROZEN.value, np.nan, rpm)
         engine = _engine(plant, rpm, expected_kg_h, sog_kn, flows_kg_h, health)
-    failed = failed_each_second(plant, health, flows_kg_h, densities_kg_m3, temperatures_c, engine)
+    failed = failed_each_second(plant, health, flows_kg_h, densities_kg_m3, temperatures_c, engine, sog_kn)
     # The first meter takes any difference from the net flow, which leaves a spike out of both.
     others_kg_h = sum(meter.sign * flow_kg_h for meter, flow_kg_h in zip(plant.meters[1:], flows_kg_h[1:], strict=True))
     flows_kg_h[0] = net_kg_h - others_kg_h

@@ -82,6 +82,8 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         burn = burn.covering(expected.possible)
         if stretch.is_disputed:
             causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
+    if Cause.UNDRIVEN in stretch.faults:
+        burn, causes = burn._replace(high_kg=by_rating(stretch, plant)), (*causes, Cause.UNDRIVEN)
     if Cause.WARNING not in causes:  # a check that failed too briefly or too slightly to count still widens the range
         air_kg = checks.air_share(stretch, plant, usual) * plant.supplied(stretch.flowed_kg)
         burn = burn.covering(metered.plus(Range(0.0, -stretch.failed_kg, stretch.failed_kg + air_kg)))

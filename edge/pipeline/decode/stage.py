@@ -1,8 +1,10 @@
 """The first stage: it keeps event time and hands each event to its decoder."""
 
 from collections.abc import Iterable
+from math import inf, nan
 
 from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from drivers.flowmeters.meter import MeterState
 from drivers.modbus.decode import BadFrame
@@ -42,6 +44,11 @@ class _RunningSums(Struct):
     total_kg: float
     volume_m3: float
     overflow: float
+    # A frozen meter must not pass for a sound one after a change of config or a step of the clock.
+    last_flow: float = nan
+    repeats: int = 0
+    was_lively: bool = False
+    least_lively_flow: float = inf
 
 
 class _MeteringSums(Struct):
@@ -141,8 +148,7 @@ class Decoder(Stage):
             *({name: (each.addresses.get(name), name) for name in each.meters} for each in (old, new))
         )
         for name, former in formers.items():
-            meter, was = new.meters[name], old.meters[former]
-            meter.total_kg, meter.volume_m3, meter.overflow = was.total_kg, was.volume_m3, was.overflow
+            new.meters[name] = replace(new.meters[name], **asdict(old.meters[former]))
         return len(formers) == min(len(old.meters), len(new.meters))
 
     def close_second(self) -> None:
