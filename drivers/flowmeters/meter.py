@@ -183,6 +183,8 @@ def _watch_for_freezing(state: MeterState, flow: float) -> None:
             state.was_lively = flow != 0 and (was_lively_here or is_lively(recent, beyond_doubt=is_quick))
         return
     state.was_lively = False
+    if state.last_flow and 3 <= state.repeats < _QUICK_REPEATS:  # only a coarse meter does that
+        state.least_lively_flow = inf
     if state.repeats:
         recent += [state.last_flow] * min(state.repeats, RECENT_READINGS)
     recent.append(flow)

@@ -18,6 +18,7 @@ _UNLEARNT_LESS, _UNLEARNT_MORE = 0.55, 1.7
 _UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
 _MANOEUVRE_S = 3  # changing speed takes, or saves, up to this many seconds of the change in burn
 _FAIR_CURRENT_KN = 3.0
+_FASTER = 1.25
 _SUPPLY_KNOWN_AFTER_S = 240
 _SUPPLY_ROOM = 0.05  # of the supply flow
 
@@ -153,11 +154,12 @@ def by_distance(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
     speed_kn = sailed_nm(stretch) / hours
     if not plant.is_main or speed_kn < UNDER_WAY_KN:
         return None
-    # Her burn at the two ends knows today's tide and wind. Her habit does not.
-    ends = [scene for scene in (stretch.before, stretch.after) if scene and scene.sog_kn > UNDER_WAY_KN]
+    # Her burn at the two ends knows today's tide and wind. Her habit does not. Neither holds far above its own speed.
+    ends = [end for end in (stretch.before, stretch.after) if end and _FASTER * end.sog_kn > speed_kn]
     ratios = [plant.net(end.flows_kg_h) / end.sog_kn**3 for end in ends if end.activity == "transit"]
     ratios = [ratio for ratio in ratios if ratio > 0]
-    if len(ratios) < 2 and (match := usual.by_speed.near(speed_kn**3)):
+    match = usual.by_speed.near(speed_kn**3)
+    if len(ratios) < 2 and match and _FASTER**3 * 3600 * match.sums.basis > speed_kn**3 * match.sums.seconds:
         ratios.append(match.ratio)
     if not ratios:
         return None
