@@ -7,9 +7,10 @@ from itertools import groupby, islice, pairwise
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from edge import __version__
-from edge.records.types import Fuel, Trip, Vessel
+from edge.records.types import Fuel, Minute, Trip, Vessel
 from edge.shore.store import Store
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
@@ -43,6 +44,16 @@ def without_first_forms(records):
 
     ended = {key(record) for record in records if getattr(record, "end_s", None)}
     return [record for record in records if getattr(record, "end_s", 0) is not None or key(record) not in ended]
+
+
+def in_format_1(records):
+    """The content without the fields that the release drops from whatever passes through it."""
+    later = {
+        Fuel: {"fuel_low_kg": None, "fuel_high_kg": None, "metered_kg": None, "cause": ""},
+        Minute: {"running_unknown_s": {}, "assist_unknown_s": 0},
+        Trip: {"ended_in_gap": False, "assist_unknown_s": 0},
+    }
+    return content(replace(each, **later[type(each)]) if type(each) in later else each for each in records)
 
 
 def test_a_stored_gateway_and_shore_carry_on_together(tmp_path, db):
@@ -137,8 +148,8 @@ def test_running_services_are_upgraded_rolled_back_and_upgraded_again(release, d
             with Service(live.config_path) as service:
                 service.until(lambda status: status.clock and not status.outbox.backlog + status.outbox.unconfirmed)
                 service.stop()
-            aboard = content(without_first_forms(stored(live.config_path)))
-            wait_until(lambda: content(store.records("sim-tug")) == aboard, what="shore to equal the outbox")
+            aboard = in_format_1(without_first_forms(stored(live.config_path)))
+            wait_until(lambda: in_format_1(store.records("sim-tug")) == aboard, what="shore to equal the outbox")
             records = list(store.records("sim-tug"))
 
     versions = [record.version for record in records if isinstance(record, Vessel)]
@@ -146,7 +157,7 @@ def test_running_services_are_upgraded_rolled_back_and_upgraded_again(release, d
     for engine in ENGINES:
         fuel = [record for record in records if isinstance(record, Fuel) and record.engine == engine]
         assert all(before.end_s == after.start_s for before, after in pairwise(fuel))
-        assert {record.kind for record in fuel} <= {"measured", "recovered"}
+        assert {record.kind for record in fuel} <= {"measured", "recovered"}, fuel
         # She runs steadily throughout, so a second's difference between the two clocks changes next to nothing.
         seconds = islice(voyage.seconds(), BEGIN_S, BEGIN_S + fuel[-1].end_s - fuel[0].start_s)
         true_kg = sum(second.fuel_kg_h[engine] for second in seconds) / 3600

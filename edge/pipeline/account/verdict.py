@@ -158,9 +158,8 @@ def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range
     if 2 * known_s > stretch.length_s:
         return Verdict("estimated", burn, metered_kg, causes)
     if distance := by_distance(stretch, plant, usual):
-        return Verdict(
-            "estimated", Range(min(distance.kg, burn.high_kg), distance.low_kg, burn.high_kg), metered_kg, causes
-        )
+        burn = Range(min(distance.kg, burn.high_kg), distance.low_kg, burn.high_kg)
+        return Verdict("estimated", burn, metered_kg, causes)
     if Cause.FROZEN in causes and metered and metered.kg > 0:  # its last burn is the best guess that there is
         return Verdict("estimated", Range(metered.kg, 0.0, burn.high_kg), metered_kg, causes)
     return Verdict("missing", Range(0.0, 0.0, burn.high_kg), metered_kg, causes)

@@ -415,3 +415,11 @@ def test_any_register_contents_are_survived(name, rng):
 def test_table_54b(density, temperature_c, factor):
     assert volume_correction(density, temperature_c) == pytest.approx(factor, abs=1e-5)
     assert density_at_15c(density * factor, temperature_c) == pytest.approx(density, abs=0.02)
+
+
+def test_a_meter_that_was_lively_on_an_earlier_run_is_found_frozen_at_its_next_start():
+    rng = random.Random(1)
+    earlier = [rng.gauss(200, 2) for _ in range(200)]
+    assert flows([*earlier, *[0] * 100, 150, 180]).is_frozen
+    # A few repeats show a coarse meter, which may since have taken its place.
+    assert not flows([*earlier, *[190] * 5, *[0] * 100, 150, 180]).is_frozen

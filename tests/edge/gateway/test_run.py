@@ -129,8 +129,8 @@ def test_on_pseudo_terminals_a_clock_that_is_wrong_and_then_steps_loses_and_doub
     assert began_s - 2 <= times_s[0] < time.time() < times_s[-1] - 3500
     assert len(set(times_s)) == len(times_s) == pytest.approx(gateway.status.uptime_s, abs=2)
     fuel = [record for record in records if isinstance(record, Fuel) and record.engine == "gen"]
-    assert [record.fuel_kg for record in fuel if "clock" in record.notes] == [0]
-    fuel = [record for record in fuel if "clock" not in record.notes]
+    # It was not yet settled, so it moved with the clock.
+    assert all(record.start_s > began_s + 3500 and not record.cause for record in fuel)
     assert 0 < sum(record.end_s - record.start_s for record in fuel) <= gateway.status.uptime_s + 2
 
 

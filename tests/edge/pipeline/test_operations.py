@@ -146,7 +146,7 @@ TWIN = PLANT.replace('"auxiliary"', '"propulsion"') + (
 class Boat(Plant):
     """The plant with a position, a tachometer that can be off, and for TWIN a second shaft."""
 
-    north_nm: float = 0.0
+    northing_nm: float = 0.0
     course: int = 1  # north, or -1 for south; 0 if the speed is only the GPS's wander
     source: str = "S"
     has_tachometer: bool = True
@@ -155,8 +155,8 @@ class Boat(Plant):
     def _second(self):
         time_ms, first = self.time_s * 1000, len(self.events)
         super()._second()
-        self.north_nm += self.course * self.sog_kn / 3600
-        lines = [f"GPGLL,51{10 + self.north_nm:07.4f},N,00430.5000,W,120000,A,A"]
+        self.northing_nm += self.course * self.sog_kn / 3600
+        lines = [f"GPGLL,51{10 + self.northing_nm:07.4f},N,00430.5000,W,120000,A,A"]
         lines += [f"ERRPM,{self.source},0,{self.rpm},,A"] * self.has_tachometer
         lines += [f"ERRPM,S,1,{self.other_rpm},,A"] * (self.other_rpm is not None)
         if self.is_gateway_on:
