@@ -1,5 +1,6 @@
-"""Adding up one engine's seconds into stretches, and giving each stretch its share of what the totalisers gained."""
+"""Adding up one engine's seconds into stretches."""
 
+from functools import partial
 from math import inf, isnan, nan
 
 from msgspec import Struct
@@ -18,12 +19,11 @@ from edge.pipeline.account.evidence import (
     Second,
     Stretch,
     empty_stretch,
-    joined,
 )
+from edge.pipeline.account.gains import share_out
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.totalisers import EVERY_S, Gain, Totalisers, TotaliserState
+from edge.pipeline.account.totalisers import EVERY_S, Totalisers, TotaliserState
 from edge.pipeline.account.usual import Usual
-from edge.pipeline.account.verdict import judge
 
 # How long after a gap a position is waited for, and how old one before it may be.
 FIX_PATIENCE_S = 120
@@ -156,7 +156,7 @@ class Gatherer:
         is_due = time_s % EVERY_S == EVERY_S - 1 or time_s + 1 - state.totalisers.looked_s >= EVERY_S
         if is_due and not isnan(sum(second.totals_kg)):
             for gain in self.totalisers.read(second):
-                self._share_out(gain)
+                share_out(gain, state.stretches, self._plant, self._usual, partial(self._scene, is_after=True))
         return stretch
 
     def _engine_unmetered(self, second: Second) -> int:
@@ -222,62 +222,3 @@ class Gatherer:
             if stretch.end_s <= since_s or cause in stretch.faults:
                 break
             stretch.faults.append(cause)
-
-    def _share_out(self, gain: Gain) -> None:
-        stretches, end_s = self.state.stretches, gain.reading.end_s
-        first = len(stretches)
-        while first and stretches[first - 1].end_s > gain.start_s:
-            first -= 1
-        inside = [stretch for stretch in stretches[first:] if stretch.start_s < end_s]
-        for stretch in stretches[first - (first > 0) :]:
-            if stretch.start_s < end_s <= stretch.end_s:
-                stretch.totals_kg = gain.reading.totals_kg
-        overlaps_s = [min(each.end_s, end_s) - max(each.start_s, gain.start_s) for each in inside]
-        unseen = [at for at, stretch in enumerate(inside) if gain.is_flow_void or not stretch.is_seen]
-        if not sum(overlaps_s):
-            return
-        if gain.fault:
-            for stretch in [inside[at] for at in unseen] or inside:
-                stretch.fail(gain.fault)
-            inside[-1].unsure_kg += sum(gain.reading.steps_kg)
-            return
-        for stretch, overlap_s in zip(inside, overlaps_s, strict=True):
-            stretch.compared_s += overlap_s
-            stretch.step_kg = sum(gain.reading.steps_kg)
-        if gain.is_gap and unseen:
-            self._join_gap(first + unseen[0], first + unseen[-1] + 1, gain)
-            return
-        # A surplus belongs where the flow was unknown, or else where fuel flowed.
-        shares = [not each.is_seen if unseen else abs(each.flowed_kg[0]) / each.length_s for each in inside]
-        weights = [share * overlap_s for share, overlap_s in zip(shares, overlaps_s, strict=True)]
-        weights = weights if any(weights) else list(map(float, overlaps_s))
-        for stretch, weight in zip(inside, weights, strict=True):
-            for at, surplus_kg in enumerate(gain.surplus_kg):
-                stretch.surplus_kg[at] += surplus_kg * weight / sum(weights)
-
-    def _join_gap(self, first: int, end: int, gain: Gain) -> None:
-        stretches = self.state.stretches
-        gap = joined(stretches[first:end])
-        gap.is_gap, gap.is_seen, gap.has_serials = True, False, gain.has_serials
-        gap.surplus_kg = [old + new for old, new in zip(gap.surplus_kg, gain.surplus_kg, strict=True)]
-        if gain.is_flow_void:
-            gap.faults, gap.failed_kg = [], 0.0
-        gap.totals_kg = gain.reading.totals_kg
-        # The readings are timed only to a second or two, and a meter in alarm may not have counted.
-        ends_kg_h = [gain.reading.flows_kg_h, gap.before.flows_kg_h if gap.before else gain.reading.flows_kg_h]
-        gap.unsure_kg += sum(abs(self._plant.net(flows_kg_h)) for flows_kg_h in ends_kg_h) / 3600
-        gap.unsure_kg += gap.failed_kg + gap.alarm_s * max(map(max, ends_kg_h)) / 3600
-        has_scene = gap.after is not None
-        gap.after = gap.after or self._scene(gap.end_s, is_after=True)
-        is_complete = gap.compared_s >= gap.length_s
-        verdict = judge(gap, self._plant, self._usual)
-        gap.after = gap.after if has_scene else None
-        if verdict.kind == "recovered" or gap.is_untimed or end - first == 1 or not is_complete:
-            stretches[first:end] = [gap]
-            return
-        # Each minute is better estimated by itself.
-        stretches[first].rejected_kg = verdict.metered_kg
-        for stretch in stretches[first:end]:
-            if not stretch.is_seen:
-                stretch.compared_s = 0
-                stretch.faults = list(verdict.causes)

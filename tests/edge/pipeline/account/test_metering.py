@@ -200,6 +200,24 @@ def test_a_volumetric_meter_keeps_its_litres_through_a_change_of_config(tmp_path
     assert (gen.seconds["missing"] > 35_000) == is_sum_lost == any("afresh" in n for n in morning.health().notices)
 
 
+@pytest.mark.parametrize(("serial", "recovered_kg"), [(7001, 15), (7002, 0)])
+def test_a_new_serial_number_shows_a_replacement_whose_count_looks_likely(tmp_path, serial, recovered_kg):
+    (tmp_path / "own.toml").write_text("""function = 4
+        registers.mass_flow = { address = 0, unit = "kg/h" }
+        registers.mass_total = { address = 2, type = "float64", unit = "kg" }
+        registers.serial = { address = 6, type = "uint32" }""")
+    config = config_from(PLANT.replace('3, profile = "krohne-mfc400"', '3, profile = "own.toml"'), tmp_path)
+    events = [
+        ((NOON_S + at_s) * 1000, "fuel", kind, frame)
+        for at_s in [*range(120), *range(3120, 3240)]
+        for words in [struct.pack(">fdI", 18, 900 + at_s / 200, 7001 if at_s < 120 else serial)]
+        for kind, frame in zip(("tx", "rx"), exchange(3, 4, 0, words), strict=True)
+    ]
+    gen = Account(run_pipeline(config, events), "gen")
+    assert gen.kg["recovered"] == pytest.approx(recovered_kg, abs=0.01)
+    assert ("replaced" in gen.causes) == (not recovered_kg)
+
+
 def test_a_volumetric_pair_with_no_temperatures_has_a_range_that_holds_warm_return_fuel(tmp_path):
     (tmp_path / "oval.toml").write_text('function = 4\nregisters.volume_flow = { address = 0, unit = "L/h" }')
     config = config_from(PLANT.replace('"krohne-mfc400"', '"oval.toml", density_kg_m3 = 850'), tmp_path)
