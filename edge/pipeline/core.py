@@ -150,12 +150,13 @@ class Pipeline:
             return records
         step_ms, source = clock_step(payload)
         now_ms, is_unverified = self._stages.decoder.state.now_ms, source in (UNSET, "system")
-        # A boot that knows the time may find that the last one, which did not, ran ahead.
-        if not step_ms and not is_unverified and now_ms is not None and time_ms < now_ms - 5000:
-            step_ms = time_ms - now_ms
+        # A boot may find itself before the last record: the last one ran ahead, or this one is behind.
+        is_behind = not step_ms and now_ms is not None and time_ms < now_ms - 5000
+        step_ms = time_ms - (now_ms or 0) if is_behind else step_ms
         records = self._step_clock(step_ms, time_ms) if step_ms else []
         self._stages.clock.state.clock_unverified = is_unverified
-        self._stages.account.clock_changed(round(step_ms / 1000), is_verified=not is_unverified)
+        step_s = 0 if is_behind and is_unverified else round(step_ms / 1000)
+        self._stages.account.clock_changed(step_s, is_verified=not is_unverified)
         return records
 
     def _step_clock(self, step_ms: int, time_ms: int) -> list[Record]:

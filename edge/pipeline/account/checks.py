@@ -42,9 +42,9 @@ LINE_BITS = BIT[Cause.WARNING] | BIT[Cause.AIR] | BIT[Cause.DRY_LINE]
 _CLEAR_FLOW_KG_H = 10.0
 _DRY_SHARE = 0.02
 _KG_M3_PER_DEGREE = 0.7  # for fuel oils; near enough to compare two lines
-# Two meters' densities at 15 C may differ by this share; or, with no temperatures, their densities as read.
-_DENSITY_SHARE, _WARM_DENSITY_SHARE = 0.015, 0.05
-_NOISE_SHARE, _LIGHT_SHARE = 0.005, 0.045
+# Of density: a meter's own error; between two lines, air; against the usual, air or another fuel.
+_NOISE_SHARE, _AIR_SHARE, _LIGHT_SHARE = 0.005, 0.015, 0.045
+_WARMTH_SHARE = 0.035  # what a warm return line explains, where there are no temperatures
 _SPOILT_S = 15
 # With no rating: full load over the lightest, for a generator and for a main engine that has so far only idled.
 _AUXILIARY_RANGE, _MAIN_RANGE = 10, 50
@@ -54,7 +54,7 @@ def failed_each_second(
     plant: Plant,
     health: Floats,
     flows_kg_h: Floats,
-    densities_kg_m3: Floats,
+    air_share: Floats,
     temperatures_c: Floats,
     engine: Floats,
     sog_kn: Floats,
@@ -81,11 +81,17 @@ def failed_each_second(
         # With the engine stopped, a little fuel that goes in and does not return is a leak, and rightly metered.
         may_be_leak = ((engine == STOPPED) | (engine == SHAFT_STOPPED)) & (supply_kg_h > return_kg_h)
         failures[Cause.DRY_LINE] = is_dry & ~(may_be_leak & (most_kg_h < min(0.1 * plant.ceiling_kg_h, 100)))
-        warmth_kg_m3 = _KG_M3_PER_DEGREE * (temperatures_c - temperatures_c[0])
-        flowing_kg_m3 = np.where(flows_kg_h > _CLEAR_FLOW_KG_H, densities_kg_m3 + np.nan_to_num(warmth_kg_m3), np.nan)
-        allowed_share = np.where(np.isnan(warmth_kg_m3).any(axis=0), _WARM_DENSITY_SHARE, _DENSITY_SHARE)
-        failures[Cause.AIR] = np.fmin.reduce(flowing_kg_m3) < (1 - allowed_share) * np.fmax.reduce(flowing_kg_m3)
+        failures[Cause.AIR] = air_share > _AIR_SHARE
     return np.asarray(sum(BIT[cause] * fails for cause, fails in failures.items()))
+
+
+def pair_air_share(flows_kg_h: Floats, densities_kg_m3: Floats, temperatures_c: Floats) -> Floats:
+    """By how much the lightest line that flows is lighter than the heaviest, at one temperature. Noise gives 0."""
+    warmth_kg_m3 = _KG_M3_PER_DEGREE * (temperatures_c - temperatures_c[0])
+    flowing_kg_m3 = np.where(flows_kg_h > _CLEAR_FLOW_KG_H, densities_kg_m3 + np.nan_to_num(warmth_kg_m3), np.nan)
+    share = np.fmax.reduce(flowing_kg_m3) / np.fmin.reduce(flowing_kg_m3) - 1
+    share -= _WARMTH_SHARE * np.isnan(warmth_kg_m3).any(axis=0)
+    return np.where(share > _NOISE_SHARE, share, 0.0)
 
 
 def have_revs_moved(least_expected_kg_h: float, most_expected_kg_h: float) -> bool:
@@ -103,7 +109,9 @@ def disqualified(stretch: Stretch) -> Cause | None:
 
 def is_suspect(stretch: Stretch, plant: Plant, usual: Usual) -> bool:
     """A meter may be right or wrong: it warns, its lines keep failing checks, or its fuel has turned light."""
-    return Cause.WARNING in stretch.faults or stretch.failed_s > _SPOILT_S or is_light(stretch, plant, usual)
+    is_fuel_known = usual.is_density_known or plant.is_density_stated
+    has_turned_light = is_fuel_known and is_light(stretch, plant, usual)
+    return Cause.WARNING in stretch.faults or stretch.failed_s > _SPOILT_S or has_turned_light
 
 
 def is_light(stretch: Stretch, plant: Plant, usual: Usual) -> bool:
@@ -116,13 +124,20 @@ def air_share(stretch: Stretch, plant: Plant, usual: Usual) -> float:
     return share if share > _NOISE_SHARE else 0.0
 
 
-def do_registers_differ(stretch: Stretch) -> bool:
+def do_registers_differ(stretch: Stretch, plant: Plant) -> bool:
     """A meter's totaliser and its flow differ by more than the moments of reading them explain."""
-    for flowed_kg, rough_kg, surplus_kg in zip(stretch.flowed_kg, stretch.rough_kg, stretch.surplus_kg, strict=True):
-        timing_kg = abs(flowed_kg) * 2 / stretch.length_s
-        if abs(surplus_kg) > 0.01 * abs(flowed_kg) + timing_kg + rough_kg + 0.1 * stretch.step_kg + 0.005:
+    for at, meter in enumerate(plant.meters):
+        allowed_kg = meter.mismatch_kg(stretch.flowed_kg[at], stretch.rough_kg[at], stretch.length_s)
+        if abs(stretch.surplus_kg[at]) > allowed_kg + 0.1 * stretch.step_kg:
             return True
     return False
+
+
+def has_stalled(stretch: Stretch) -> bool:
+    """A coarse totaliser cannot show that in the few seconds between two readings."""
+    least_kg = TRICKLE_KG_H * stretch.length_s / 3600
+    pairs = zip(stretch.counted_kg, stretch.flowed_kg, strict=True)
+    return any(flowed_kg > least_kg and counted_kg < _DRY_SHARE * flowed_kg for counted_kg, flowed_kg in pairs)
 
 
 def is_counting_while_frozen(stretch: Stretch) -> bool:

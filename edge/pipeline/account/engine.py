@@ -41,6 +41,7 @@ class EngineState(Struct):
     in_dispute: bool = False
     is_meter_suspect: bool = False  # in the latest stretch that could tell
     is_gap_untimed: bool = False  # the gateway has just booted, and one end of its time off is not verified
+    lag_s: int = 0  # an unverified clock started this far before the last record, so this is added to it
 
 
 def new_engine_state(plant: Plant) -> EngineState:
@@ -62,12 +63,20 @@ class EngineAccount:
         self._timeline = Timeline(state.timeline, state.plant)
 
     def take(self, second: Second) -> None:
-        next_s = self.state.gathered.next_s
+        state, next_s = self.state, self.state.gathered.next_s
+        if state.is_gap_untimed and next_s is not None and second.time_s < next_s:
+            if state.timeline.is_unverified:
+                state.lag_s = next_s - second.time_s
+            else:
+                self._move_pending(second.time_s - next_s)
+                next_s = second.time_s
+        if state.lag_s:
+            second = second._replace(time_s=second.time_s + state.lag_s)
         if next_s is not None and second.time_s != next_s:
             if second.time_s < next_s:
                 return
             if second.time_s - next_s > _MAX_TIME_OFF_S:
-                self.clock_stepped(second.time_s - next_s)
+                self._move_pending(second.time_s - next_s)
         if self.state.is_gap_untimed:
             self._take_first_after_boot(second)
         else:
@@ -96,12 +105,17 @@ class EngineAccount:
         return [*self.state.timeline.waiting, *unsettled]
 
     def booted(self) -> None:
+        self.state.lag_s = 0
         if self.state.timeline.is_unverified:
             self._timeline.give_up_dating()
             self.state.is_gap_untimed = self.state.timeline.has_undated = True
 
-    def clock_verified(self, is_verified: bool) -> None:
+    def clock_changed(self, step_s: int, is_verified: bool) -> None:
         state, timeline = self.state, self.state.timeline
+        if step_s or is_verified:
+            step_s, state.lag_s = step_s - state.lag_s, 0
+        if step_s:
+            self._move_pending(step_s)
         if not is_verified:
             state.is_gap_untimed |= timeline.time_off_s is None
         elif timeline.has_undated:
@@ -113,7 +127,7 @@ class EngineAccount:
             timeline.time_off_s = timeline.untimed = None
         timeline.is_unverified = not is_verified
 
-    def clock_stepped(self, step_s: int) -> None:
+    def _move_pending(self, step_s: int) -> None:
         """All that is pending moves with the clock."""
         gathered, untimed = self.state.gathered, self.state.timeline.untimed
         if gathered.next_s is None:
@@ -132,6 +146,7 @@ class EngineAccount:
             second and second._replace(time_s=moved(second.time_s))
             for second in (gathered.last_seen, gathered.last_fix)
         )
+        gathered.at_work_s = moved(gathered.at_work_s)
         gathered.failing_since_s, gathered.unchanged = {}, None
 
     def _take_first_after_boot(self, second: Second) -> None:
@@ -235,13 +250,13 @@ class EngineAccount:
 
     def _settle(self, stretch: Stretch) -> None:
         verdict, usual = judge(stretch, self._plant, self._usual), self._usual
-        if stretch.is_seen and verdict.kind == "measured":
-            if not verdict.causes and stretch.departure in (Departure.NONE, Departure.SLIGHT):
+        if stretch.is_seen and verdict.kind == "measured" and Cause.WARNING not in stretch.faults:
+            if checks.is_light(stretch, self._plant, usual):
+                usual.learn_density(stretch, self._plant, weight=0.1)  # it may be another fuel
+            elif not verdict.causes and stretch.departure in (Departure.NONE, Departure.SLIGHT):
                 usual.learn(stretch, self._plant, verdict.burn.kg, only_if_new=bool(stretch.departure))
             elif verdict.causes == (Cause.UNUSUAL,):
                 usual.reconsider(stretch, self._plant, verdict.burn.kg)
-            elif checks.is_light(stretch, self._plant, usual) and Cause.WARNING not in stretch.faults:
-                usual.learn_density(stretch, self._plant, weight=0.1)  # it may be another fuel
         timeline = self.state.timeline
         if stretch.is_untimed and timeline.time_off_s and stretch.end_s >= timeline.time_off_s[1]:
             timeline.untimed = stretch

@@ -19,6 +19,7 @@ SHAFT_STOPPED = 2  # the engine may be running declutched
 STOPPED = 3
 UNPOWERED = 4  # she lies still, and its tachometer and all its meters are silent
 TRAILING = 5  # the shaft turns slowly with no fuel, while another engine may be driving her
+QUIET = 6  # like UNPOWERED, but its tachometer speaks, and reads zero
 
 
 class Second(NamedTuple):
@@ -39,6 +40,7 @@ class Second(NamedTuple):
     lon_deg: float = nan
     density_kg_m3: float = nan  # in the supply meter, while fuel flows
     temperature_c: float = nan
+    air_share: float = 0.0  # by which one meter of a pair is lighter than the other
 
 
 class Scene(Struct, array_like=True):
@@ -83,7 +85,7 @@ class Stretch(Struct, omit_defaults=True):
     guessed_kg: float = 0.0  # and the flow's alone, for seconds that were filled in
     faults: list[Cause] = []  # the checks that failed
     failed_s: int = 0  # seconds that failed a check on the lines, however briefly
-    failed_kg: float = 0.0  # and what passed a meter in them
+    failed_kg: float = 0.0  # what a meter may have misread in them, or through a trace of air
     alarm_s: int = 0
     off_s: int = 0  # with the gateway off
     is_untimed: bool = False  # it holds a boot with no trusted clock, so it may be far longer than it looks
@@ -96,7 +98,7 @@ class Stretch(Struct, omit_defaults=True):
     before: Scene | None = None
     after: Scene | None = None
     rejected_kg: float | None = None  # what the totalisers gained in a gap that starts here, if it was not believed
-    departure: int | None = None  # from the usual burn, as checks.Departure; None until it has been examined
+    departure: int | None = None  # from the usual burn, as verdict.Departure; None until it has been examined
     is_disputed: bool = False  # it is part of a lasting departure, or next to one
 
     @property

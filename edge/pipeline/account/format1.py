@@ -79,6 +79,7 @@ def upgraded(ledger: Ledger, plant: Plant, has_same_meters: bool) -> EngineState
     state, cycle, count = new_engine_state(plant), ledger.cycle, len(plant.meters)
     gathered, usual = state.gathered, state.usual
     usual.density_15c_kg_m3, usual.density_s = ledger.density_15c_kg_m3, ledger.density_s
+    usual.is_density_known = ledger.density_s > 0
     usual.peak_kg_h, gathered.next_s, gathered.is_unseen = ledger.peak_kg_h, ledger.end_s, bool(cycle.fallback)
     flows_kg_h = [0.0] * count
     if cycle.counters and has_same_meters:

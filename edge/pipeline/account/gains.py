@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import Scene, Stretch, joined
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.totalisers import Gain
@@ -68,7 +69,8 @@ def _as_gap(
     if len(stretches) == 1 or gap.is_untimed or gap.compared_s < gap.length_s:
         return [gap]
     verdict = judge(replace(gap, after=gap.after or scene_after(gap.end_s)), plant, usual)
-    if verdict.kind == "recovered":
+    # A count that is only unconfirmed may yet be right, and one interval's range must hold all of it.
+    if verdict.kind == "recovered" or Cause.UNCONFIRMED in verdict.causes:
         return [gap]
     stretches[0].rejected_kg = verdict.metered_kg
     for stretch in stretches:

@@ -4,11 +4,11 @@ from math import isnan
 from typing import NamedTuple
 
 from edge.pipeline.account.causes import Cause
-from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, Scene, Stretch
+from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, UNPOWERED, Scene, Stretch
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.account.witnesses import (
-    Modelled,
+    NOTHING,
     Range,
     by_distance,
     by_rating,
@@ -20,116 +20,168 @@ from edge.pipeline.account.witnesses import (
     sailed_nm,
 )
 
-_ONE_PLACE_NM = 0.15
-_STILL_KN = 1.0
-# Meters may start this long before the gateway does.
-_BOOT_S = 300
-# An engine that is stopped with the gateway off, and runs again when it is back, is stopped for longer than this.
-_SHORTEST_REST_S = 3600
 _SLACK_KG = 0.2
+_NEARLY_ALL = 0.95  # of a gap's time
+_ONE_PLACE_NM, _STILL_KN = 0.15, 1.0
+# A count beyond these multiples of the model's is taken for a meter that was off, or was replaced.
+_DEAD_MULTIPLE, _REPLACED_MULTIPLE = 0.1, 2.0
+_DRY_RETURN_SHARE = 0.2  # of the supply; no engine that circulates fuel returns less
+_SHORT_RETURN_SHARE = 0.7  # of the least that has come back from such a supply
+_AGREEING_FACTOR = 1.4  # two rough witnesses agree if they are no further apart
+# Shares of what the distance takes. On a steady passage only the tide can explain the first; one knot gives the second.
+_STEADY_SHARE, _FAIR_TIDE_SHARE = 0.88, 0.7
+# Shares of what it would have burnt by running on as at the ends. A generator's load changes less than a main engine's.
+_RAN_ON_SHARE, _GENERATOR_RAN_ON_SHARE = 0.6, 0.9
+_RAN_ON_MULTIPLE = 2.0  # the most that it can then have burnt, if it kept to the same work
+_BOOT_S = 300  # meters may start this long before the gateway does
+_RUN_DOWN_S = 20  # no engine stops on less than this much of its flow
+# An engine that stops with the gateway, and runs again when that is back, rests for longer than this.
+_SHORTEST_REST_S = 3600
+_NOTABLE_KG = 2.0
+_LIKELY_MULTIPLE, _UNRATED_MULTIPLE = 1.5, 3.0  # of its burn at the ends of a rest; of the most that it ever burnt
 
 
 class Objection(NamedTuple):
     """What speaks against the totalisers. Unless it overrules them, their range must also cover `other`."""
 
-    cause: Cause
+    cause: Cause | None  # None is too slight to call a doubt
     other: Range
     overrules: bool = False
 
 
-def objections(counted: Range, stretch: Stretch, plant: Plant, usual: Usual) -> list[Objection]:
-    modelled = by_tachometer(stretch, plant, usual)
-    found = [_of_the_pair(counted, stretch, plant, usual, modelled), _of_the_tachometer(counted, stretch, modelled)]
-    if stretch.is_gap and not _sees_all(stretch, modelled):
-        found += [_too_little(counted, stretch, plant, usual), _unconfirmed(counted, stretch, plant, usual)]
-    if stretch.is_disputed and not (_was_rest(stretch) and counted.high_kg < _SLACK_KG):
-        unwatched = Range(0.0, 0.0, plant.ceiling_kg(longest_s(stretch) - modelled.seconds))
-        found.append(Objection(Cause.NEAR_FAULT, modelled.possible.plus(unwatched)))
-    return [objection for objection in found if objection]
+class Gap:
+    """A stretch whose flow was not seen, with what its totalisers gained. It changes nothing."""
 
+    def __init__(self, counted: Range, stretch: Stretch, plant: Plant, usual: Usual) -> None:
+        self._counted, self._stretch, self._plant, self._usual = counted, stretch, plant, usual
+        self._modelled = by_tachometer(stretch, plant, usual)
+        self._is_all_modelled = self._modelled.seconds >= _NEARLY_ALL * longest_s(stretch) - 2
+        self._supplied_kg = plant.supplied(stretch.counted_kg)
+        self._hours = stretch.length_s / 3600
+        no_scene = Scene([0.0] * len(plant.meters))
+        self._ends = stretch.before or no_scene, stretch.after or no_scene
+        self._burns_kg_h = [plant.net(end.flows_kg_h) for end in self._ends]
+        self._supplies_kg_h = [plant.supplied(end.flows_kg_h) for end in self._ends]
+        self._ran_at_both_ends = min(self._burns_kg_h) > TRICKLE_KG_H
+        self._was_rest = _was_rest(self._ends, stretch.distance_nm)
 
-def _sees_all(stretch: Stretch, modelled: Modelled) -> bool:
-    return modelled.seconds >= 0.98 * longest_s(stretch) - 2
+    def objections(self) -> list[Objection]:
+        stretch = self._stretch
+        found = [self._of_the_pair(), self._of_the_tachometer(), self._of_a_fault_nearby()]
+        was_switched_off = stretch.seconds_with(UNPOWERED) >= _NEARLY_ALL * stretch.length_s - _RUN_DOWN_S > 0
+        if stretch.is_gap and not self._is_all_modelled:
+            found.append(self._of_a_lone_meter())
+            found.append(None if was_switched_off else self._of_the_ends() or self._of_the_distance())
+        return [objection for objection in found if objection]
 
-
-def _of_the_tachometer(counted: Range, stretch: Stretch, modelled: Modelled) -> Objection | None:
-    usual = modelled.usual
-    if counted.high_kg + _SLACK_KG < usual.low_kg:
-        return Objection(Cause.TOO_LITTLE, modelled.possible, overrules=counted.high_kg < usual.kg / 2)
-    if _sees_all(stretch, modelled) and counted.low_kg - _SLACK_KG > usual.high_kg:
-        is_stopped = stretch.seconds_with(STOPPED) >= 0.98 * modelled.seconds
-        return Objection(Cause.UNCONFIRMED, modelled.possible, is_stopped or counted.low_kg > 2 * usual.high_kg)
-    return None
-
-
-def _of_the_pair(counted: Range, stretch: Stretch, plant: Plant, usual: Usual, modelled: Modelled) -> Objection | None:
-    """Too little came back for what went in, or too much."""
-    if not plant.is_pair:
+    def _of_the_tachometer(self) -> Objection | None:
+        counted, usual, possible = self._counted, self._modelled.usual, self._modelled.possible
+        if counted.high_kg + _SLACK_KG < usual.low_kg:
+            return Objection(Cause.TOO_LITTLE, possible, overrules=counted.kg < _DEAD_MULTIPLE * usual.kg)
+        if self._is_all_modelled and counted.low_kg - _SLACK_KG > usual.high_kg:
+            is_leaking = self._stretch.seconds_with(STOPPED) > 0 and max(self._burns_kg_h) > TRICKLE_KG_H
+            is_far = counted.low_kg > _REPLACED_MULTIPLE * usual.high_kg
+            return Objection(Cause.UNCONFIRMED, possible, overrules=is_far and not is_leaking)
         return None
-    supplied_kg = plant.supplied(stretch.counted_kg)
-    returned_kg, nothing = supplied_kg - counted.kg, exactly(0.0)
-    leaks = [end for end in _ends(stretch) if plant.net(end.flows_kg_h) > 0.8 * plant.supplied(end.flows_kg_h) > 0]
-    if returned_kg < 0.2 * supplied_kg - _SLACK_KG and not leaks:
-        return Objection(Cause.OUT_OF_STEP, nothing, overrules=True)
-    if (supply := by_supply(stretch, plant, usual)) is None:
-        return None
-    if counted.low_kg <= supply.high_kg + _SLACK_KG:
-        ran_on = all(plant.net(end.flows_kg_h) > TRICKLE_KG_H for end in _ends(stretch)) and not _was_rest(stretch)
-        is_short = ran_on and counted.high_kg < 0.6 * supply.kg and not _sees_all(stretch, modelled)
-        return Objection(Cause.TOO_LITTLE, supply._replace(low_kg=counted.low_kg)) if is_short else None
-    # Declutched work, such as a fire pump's, takes much fuel from little circulation.
-    if stretch.seconds_with(SHAFT_STOPPED) > 0.1 * stretch.length_s:
-        return Objection(Cause.UNCONFIRMED, supply)
-    second = modelled.usual if _sees_all(stretch, modelled) else by_distance(stretch, plant, usual)
-    is_seconded = second is not None and 0.7 * second.kg < supply.kg < 1.4 * second.kg
-    is_gross = returned_kg < 0.7 * (supplied_kg - supply.high_kg)
-    return Objection(Cause.OUT_OF_STEP, supply, overrules=is_seconded or is_gross)
 
-
-def _too_little(counted: Range, stretch: Stretch, plant: Plant, usual: Usual) -> Objection | None:
-    """The engine seems to have run for longer than its meters counted."""
-    hours = stretch.length_s / 3600
-    anything = Range(counted.kg, counted.low_kg, by_rating(stretch, plant))
-    ends_kg_h = [plant.supplied(end.flows_kg_h) for end in _ends(stretch)] or [0.0]
-    supplied_kg = plant.supplied(stretch.counted_kg) + 2 * stretch.step_kg
-    ran_less = supplied_kg < 0.6 * min(ends_kg_h) * hours and min(ends_kg_h) > TRICKLE_KG_H
-    if _was_rest(stretch) and (not ran_less or longest_s(stretch) > _SHORTEST_REST_S):
-        return None
-    # No engine stops and starts again on so little.
-    if ran_less and supplied_kg < min(ends_kg_h) * min(hours / 10, 20 / 3600) and not stretch.is_untimed:
-        return Objection(Cause.STALLED, anything, overrules=True)
-    if _was_rest(stretch):
-        return Objection(Cause.TOO_LITTLE, exactly(2 * hours * max(plant.net(e.flows_kg_h) for e in _ends(stretch))))
-    if distance := by_distance(stretch, plant, usual):
-        is_steady = all(end.activity == "transit" for end in _ends(stretch))
-        if counted.high_kg < (0.88 if is_steady else 0.7) * distance.kg:
-            return Objection(Cause.TOO_LITTLE, anything, overrules=counted.high_kg < distance.low_kg)
-        if is_steady:
+    def _of_the_pair(self) -> Objection | None:
+        """Too little came back for what went in, or too much."""
+        if not self._plant.is_pair:
             return None
-    boot_kg = max(ends_kg_h) * min(_BOOT_S, longest_s(stretch) / 2) / 3600
-    has_only_booted = supplied_kg < boot_kg and max(ends_kg_h) > TRICKLE_KG_H
-    sailed_on_nothing = plant.is_main and sailed_nm(stretch) > _ONE_PLACE_NM and counted.kg < _SLACK_KG
-    return Objection(Cause.TOO_LITTLE, anything) if ran_less or has_only_booted or sailed_on_nothing else None
+        counted, stretch, supplied_kg = self._counted, self._stretch, self._supplied_kg
+        returned_kg = supplied_kg - counted.kg
+        ends = zip(self._burns_kg_h, self._supplies_kg_h, strict=True)
+        is_leaking = any(burn_kg_h > (1 - _DRY_RETURN_SHARE) * supply_kg_h > 0 for burn_kg_h, supply_kg_h in ends)
+        if returned_kg < _DRY_RETURN_SHARE * supplied_kg - _SLACK_KG and not is_leaking:
+            # With the engine seen stopped, it is either a new meter or a leak that has ended.
+            is_stopped = stretch.seconds_with(STOPPED) > _NEARLY_ALL * stretch.length_s
+            return Objection(Cause.UNCONFIRMED if is_stopped else Cause.OUT_OF_STEP, NOTHING, overrules=True)
+        if (supply := by_supply(stretch, self._plant, self._usual)) is None:
+            return None
+        if counted.low_kg <= supply.high_kg + _SLACK_KG:
+            ran_on = self._ran_at_both_ends and not self._was_rest and not self._is_all_modelled
+            is_short = ran_on and counted.high_kg < _RAN_ON_SHARE * supply.kg
+            return Objection(Cause.TOO_LITTLE, supply._replace(low_kg=counted.low_kg)) if is_short else None
+        # Declutched work, such as a fire pump's, takes much fuel from little circulation.
+        if stretch.seconds_with(SHAFT_STOPPED) > (1 - _NEARLY_ALL) * stretch.length_s:
+            return Objection(Cause.UNCONFIRMED, supply)
+        other = self._modelled.usual if self._is_all_modelled else by_distance(stretch, self._plant, self._usual)
+        if other and other.kg / _AGREEING_FACTOR < supply.kg < other.kg * _AGREEING_FACTOR:
+            return Objection(Cause.OUT_OF_STEP, supply, overrules=True)
+        is_gross = returned_kg < _SHORT_RETURN_SHARE * (supplied_kg - supply.high_kg)
+        return Objection(Cause.OUT_OF_STEP, supply, overrules=is_gross)
 
-
-def _unconfirmed(counted: Range, stretch: Stretch, plant: Plant, usual: Usual) -> Objection | None:
-    """A meter with no partner and no serial number may have been replaced by one with a higher count."""
-    if plant.is_pair or stretch.has_serials or counted.low_kg < 2.0:
+    def _of_the_ends(self) -> Objection | None:
+        """The engine ran at an end of the gap, and seems to have run for longer than its meters counted."""
+        stretch, (before_kg_h, after_kg_h) = self._stretch, self._supplies_kg_h
+        supplied_kg = self._supplied_kg + 2 * stretch.step_kg
+        running_on_kg = min(before_kg_h, after_kg_h) * self._hours * self._ran_at_both_ends
+        is_a_night = longest_s(stretch) > _SHORTEST_REST_S and 2 * stretch.off_s > stretch.length_s
+        if self._was_rest and (is_a_night or not self._ran_at_both_ends):
+            return None
+        ran_on = self._ran_on()
+        run_down_kg = min(running_on_kg / 10, before_kg_h * _RUN_DOWN_S / 3600)
+        if supplied_kg < run_down_kg and not stretch.is_untimed:
+            return Objection(Cause.STALLED, ran_on, overrules=True)
+        distance = by_distance(stretch, self._plant, self._usual)
+        if distance and (self._is_passage() or self._counted.high_kg < distance.low_kg):
+            return None  # the distance is the better witness
+        booting_s = min(_BOOT_S, longest_s(stretch) / 2)
+        has_only_booted = supplied_kg < (after_kg_h * booting_s + before_kg_h * min(_RUN_DOWN_S, booting_s / 2)) / 3600
+        ran_at_an_end = max(self._burns_kg_h) > TRICKLE_KG_H
+        if supplied_kg < _RAN_ON_SHARE * running_on_kg or (has_only_booted and ran_at_an_end and not self._was_rest):
+            return Objection(Cause.TOO_LITTLE, ran_on)
+        if not self._plant.is_main and supplied_kg < _GENERATOR_RAN_ON_SHARE * running_on_kg:
+            return Objection(None, exactly(max(self._burns_kg_h) * self._hours))
         return None
-    ends_kg_h = max([0.0, *(plant.net(end.flows_kg_h) for end in _ends(stretch))])
-    likely_kg_h = 1.5 * (ends_kg_h if _was_rest(stretch) else max(ends_kg_h, usual.peak_kg_h))
-    is_likely = counted.low_kg < likely_kg_h * longest_s(stretch) / 3600
-    return None if is_likely else Objection(Cause.UNCONFIRMED, exactly(0.0))
+
+    def _ran_on(self) -> Range:
+        """What it may have burnt if its meters were off. A main engine that was not at rest may have done anything."""
+        most_kg = by_rating(self._stretch, self._plant)
+        if self._was_rest or not self._plant.is_main:
+            usual_kg_h = max(*self._burns_kg_h, 0.0 if self._plant.is_main else self._usual.peak_kg_h)
+            most_kg = min(most_kg, _RAN_ON_MULTIPLE * usual_kg_h * longest_s(self._stretch) / 3600)
+        return self._counted._replace(high_kg=most_kg)
+
+    def _of_the_distance(self) -> Objection | None:
+        counted, anything = self._counted, self._counted._replace(high_kg=by_rating(self._stretch, self._plant))
+        if (distance := by_distance(self._stretch, self._plant, self._usual)) is None:
+            has_moved = self._plant.is_main and sailed_nm(self._stretch) > _ONE_PLACE_NM
+            return Objection(Cause.TOO_LITTLE, anything) if has_moved and counted.kg < _SLACK_KG else None
+        if counted.high_kg < _FAIR_TIDE_SHARE * distance.kg:
+            return Objection(Cause.TOO_LITTLE, anything, overrules=counted.high_kg < distance.low_kg)
+        if counted.high_kg < _STEADY_SHARE * distance.kg and self._is_passage():
+            return Objection(None, exactly(distance.kg / _STEADY_SHARE))
+        return None
+
+    def _is_passage(self) -> bool:
+        """She was in transit at both ends, and kept up most of that speed in a straight line between them."""
+        slowest_kn = min(end.sog_kn for end in self._ends)
+        is_in_transit = all(end.activity == "transit" for end in self._ends)
+        return is_in_transit and sailed_nm(self._stretch) > _FAIR_TIDE_SHARE * slowest_kn * self._hours
+
+    def _of_a_lone_meter(self) -> Objection | None:
+        """A meter with no partner and no serial number may have been replaced by one with a higher count."""
+        plant, stretch, counted = self._plant, self._stretch, self._counted
+        if plant.is_pair or stretch.has_serials or counted.low_kg < _NOTABLE_KG:
+            return None
+        if self._was_rest:
+            likely_kg_h = _LIKELY_MULTIPLE * max(self._burns_kg_h)
+        else:
+            likely_kg_h = _UNRATED_MULTIPLE * max(*self._burns_kg_h, self._usual.peak_kg_h)
+        is_likely = counted.low_kg < likely_kg_h * longest_s(stretch) / 3600
+        return None if is_likely else Objection(Cause.UNCONFIRMED, NOTHING)
+
+    def _of_a_fault_nearby(self) -> Objection | None:
+        if not self._stretch.is_disputed or (self._was_rest and self._counted.high_kg < _SLACK_KG):
+            return None
+        unwatched_kg = self._plant.ceiling_kg(longest_s(self._stretch) - self._modelled.seconds)
+        return Objection(Cause.NEAR_FAULT, self._modelled.possible.plus(Range(0.0, 0.0, unwatched_kg)))
 
 
-def _ends(stretch: Stretch) -> list[Scene]:
-    return [scene for scene in (stretch.before, stretch.after) if scene]
-
-
-def _was_rest(stretch: Stretch) -> bool:
-    """It began and ended at rest, and nothing shows that she moved. This is the account's one assumption."""
-    ends = _ends(stretch)
+def _was_rest(ends: tuple[Scene, Scene], seen_nm: float) -> bool:
+    """It began and ended at rest, and nothing shows that she moved. The account assumes that this was rest."""
     if any(end.activity in ("transit", "assist") or end.sog_kn > _STILL_KN for end in ends):
         return False
-    moved_nm = distance_nm(*ends) if len(ends) == 2 else 0.0
-    return (isnan(moved_nm) or moved_nm < _ONE_PLACE_NM) and stretch.distance_nm < _ONE_PLACE_NM
+    moved_nm = distance_nm(*ends)
+    return (isnan(moved_nm) or moved_nm < _ONE_PLACE_NM) and seen_nm < _ONE_PLACE_NM

@@ -9,9 +9,11 @@ from edge.pipeline.account import checks
 from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import (
     BRIEF_S,
+    QUIET,
     SHAFT_STOPPED,
     STOPPED,
     TRICKLE_KG_H,
+    TURNING,
     UNKNOWN,
     UNPOWERED,
     Part,
@@ -23,7 +25,7 @@ from edge.pipeline.account.evidence import (
 from edge.pipeline.account.gains import share_out
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.totalisers import EVERY_S, Totalisers, TotaliserState
-from edge.pipeline.account.usual import Usual
+from edge.pipeline.account.usual import UNDER_WAY_KN, Usual
 
 # How long after a gap a position is waited for, and how old one before it may be.
 FIX_PATIENCE_S = 120
@@ -41,6 +43,7 @@ class GatherState(Struct):
     is_unseen: bool = False  # it has not proved brief
     last_seen: Second | None = None
     last_fix: Second | None = None
+    at_work_s: int = 0  # when its shaft last turned, or she last moved
     failing_since_s: dict[Cause, int] = {}
     # Since when the burn has not changed at all, and the least and the most that was expected meanwhile.
     unchanged: tuple[int, float, float] | None = None
@@ -164,8 +167,16 @@ class Gatherer:
         last = self.state.last_seen
         if second.engine == STOPPED and last and last.engine == STOPPED and last.net_kg_h > _RUNNING_KG_H:
             return SHAFT_STOPPED
-        if second.engine == UNPOWERED and not (last and last.activity in ("berth", "idle")):
-            return UNKNOWN
+        if second.engine in (UNPOWERED, QUIET):
+            # Its instruments fell silent with no fuel flowing, or just as its shaft stopped. Nothing has moved since.
+            is_still = last and last.activity in ("berth", "idle") and self.state.at_work_s <= last.time_s + BRIEF_S
+            if (
+                last
+                and is_still
+                and (last.net_kg_h < _RUNNING_KG_H or (second.engine, last.engine) == (QUIET, TURNING))
+            ):
+                return UNPOWERED
+            return SHAFT_STOPPED if second.engine == QUIET else UNKNOWN
         return second.engine
 
     def _add_others(self, stretch: Stretch, part: Part, second: Second) -> None:
@@ -177,6 +188,8 @@ class Gatherer:
                 stretch.most_expected_kg_h = expected_kg_h
         if second.sog_kn > 0.5:  # less is the GPS's wander
             stretch.distance_nm += second.sog_kn / 3600
+        if second.engine == TURNING or second.sog_kn > UNDER_WAY_KN / 2:
+            self.state.at_work_s = second.time_s
         if not isnan(second.lat_deg):
             self.state.last_fix = second
         if second.density_kg_m3 > 0:
@@ -193,8 +206,11 @@ class Gatherer:
             since.flowed_kg[at] += flowed_kg
             stretch.rough_kg[at] += rough_kg
             since.rough_kg[at] += rough_kg
+        if second.air_share:
+            stretch.failed_kg += second.air_share * max(second.flows_kg_h) / 3600
+        is_same = state.last_seen is not None and second.net_kg_h == state.last_seen.net_kg_h
         state.last_seen = second
-        if second.net_kg_h != last.net_kg_h or second.net_kg_h < TRICKLE_KG_H or not second.expected_kg_h > 0:
+        if not is_same or second.net_kg_h < TRICKLE_KG_H or not second.expected_kg_h > 0:
             state.unchanged = None
             return
         since_s, least_kg_h, most_kg_h = state.unchanged or (second.time_s - 1, inf, 0.0)

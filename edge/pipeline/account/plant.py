@@ -4,6 +4,7 @@ from math import inf
 
 from msgspec import Struct
 
+from drivers.flowmeters.profile import conversion
 from edge.config.load import Config, fingerprint
 from edge.pipeline.voyage.engines import senses_engine
 
@@ -11,6 +12,8 @@ from edge.pipeline.voyage.engines import senses_engine
 _MAX_KG_PER_KWH, _MAX_METHANOL_KG_PER_KWH = 0.4, 0.85
 # With no temperature, a volume is weighed as if at 15 C. Fuel swells by 0.085% a degree, and may be from 0 to 65 C.
 _COLD_SHARE, _WARM_SHARE = 0.013, 0.043
+# A meter's two registers are not read at one moment, and its flow may be damped, which makes it lag.
+_REGISTER_SHARE, _READING_S, _DAMPING_S = 0.01, 2, 5
 
 
 class Meter(Struct, frozen=True):
@@ -24,6 +27,12 @@ class Meter(Struct, frozen=True):
     under_share: float
     max_flow_kg_h: float
     needs_temperature: bool = False  # its volume is weighed by its own thermometer
+    flow_step_kg_h: float = 0.0  # the resolution of an integer flow register
+
+    def mismatch_kg(self, flowed_kg: float, rough_kg: float, seconds: int) -> float:
+        """How far its totaliser's gain and its integrated flow may differ, with nothing wrong."""
+        share = _REGISTER_SHARE + _READING_S / seconds
+        return share * abs(flowed_kg) + _DAMPING_S * rough_kg + self.flow_step_kg_h * seconds / 3600 + 0.005
 
 
 class Plant(Struct, frozen=True):
@@ -85,6 +94,9 @@ def _meter(config: Config, name: str, sign: int) -> Meter:
         if "total" in key
     ]
     lacks_temperature = profile.is_volumetric and "temperature" not in profile.registers
+    quantity = "mass_flow" if "mass_flow" in profile.registers else "volume_flow"
+    flow = profile.registers[quantity]
+    flow_step = 0.0 if flow.type.startswith("float") else conversion(quantity, flow)[0]
     accuracy = settings.accuracy_pct / 100
     return Meter(
         name,
@@ -95,6 +107,7 @@ def _meter(config: Config, name: str, sign: int) -> Meter:
         accuracy + _COLD_SHARE * lacks_temperature,
         settings.max_flow_kg_h,
         profile.is_volumetric and not lacks_temperature,
+        flow_step * (1.0 if quantity == "mass_flow" else settings.density_kg_m3 or 0.0),
     )
 
 

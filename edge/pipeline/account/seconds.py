@@ -5,8 +5,9 @@ from math import isnan
 
 import numpy as np
 
-from edge.pipeline.account.checks import failed_each_second
+from edge.pipeline.account.checks import failed_each_second, pair_air_share
 from edge.pipeline.account.evidence import (
+    QUIET,
     SHAFT_STOPPED,
     STOPPED,
     TRAILING,
@@ -44,7 +45,8 @@ def seconds_of(rows: Rows, name: str, plant: Plant, shafts: tuple[str, ...], is_
         for shaft in shafts:
             rpm = np.where(rows.flags(f"{shaft}_rpm") == Quality.FROZEN.value, np.nan, rpm)
         engine = _engine(plant, rpm, expected_kg_h, sog_kn, flows_kg_h, health)
-    failed = failed_each_second(plant, health, flows_kg_h, densities_kg_m3, temperatures_c, engine, sog_kn)
+    air_share = pair_air_share(flows_kg_h, densities_kg_m3, temperatures_c) if plant.is_pair else np.zeros(len(rows))
+    failed = failed_each_second(plant, health, flows_kg_h, air_share, temperatures_c, engine, sog_kn)
     # The first meter takes any difference from the net flow, which leaves a spike out of both.
     others_kg_h = sum(meter.sign * flow_kg_h for meter, flow_kg_h in zip(plant.meters[1:], flows_kg_h[1:], strict=True))
     flows_kg_h[0] = net_kg_h - others_kg_h
@@ -66,6 +68,7 @@ def seconds_of(rows: Rows, name: str, plant: Plant, shafts: tuple[str, ...], is_
         rows.value("lon_deg").tolist(),
         np.where(has_density, densities_kg_m3[0], np.nan).tolist(),
         temperatures_c[0].tolist(),
+        air_share.tolist(),
     )
 
 
@@ -89,5 +92,7 @@ def _engine(
         is_slow = expected_kg_h < _TRAILING_SHARE * plant.ceiling_kg_h
         has_no_flow = np.abs(flows_kg_h).max(axis=0) < TRICKLE_KG_H
         engine[(engine == TURNING) & is_slow & has_no_flow & ~(sog_kn < UNDER_WAY_KN / 2)] = TRAILING
-    engine[np.isnan(rpm) & (sog_kn < STILL_KN) & np.isnan(health).all(axis=0)] = UNPOWERED
+    is_silent_at_rest = (sog_kn < STILL_KN) & np.isnan(health).all(axis=0)
+    engine[is_silent_at_rest & np.isnan(rpm)] = UNPOWERED
+    engine[is_silent_at_rest & (engine == SHAFT_STOPPED)] = QUIET
     return engine

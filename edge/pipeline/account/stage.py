@@ -122,9 +122,7 @@ class Account(RowStage):
     def clock_changed(self, step_s: int, is_verified: bool) -> None:
         self._provisional = None
         for account in self._accounts.values():
-            if step_s:
-                account.clock_stepped(step_s)
-            account.clock_verified(is_verified)
+            account.clock_changed(step_s, is_verified)
 
     def forget_volume_totals(self) -> bool:
         """Volumetric meters' sums of mass have started again, so their earlier readings are nothing to count from.

@@ -13,8 +13,9 @@ from edge.pipeline.account.witnesses import UNTIMED_S
 # Readings closer together than this differ mostly by when in the second they were taken.
 EVERY_S = 10
 # A totaliser that has fallen and stands still may be a meter that answers zeros. After this long it was a reset.
-_FALLEN_PATIENCE_S = 2 * 3600
+_FALLEN_PATIENCE_S = 86_400
 _MAX_TRIES = 2
+_ROUND_AFTER = 3
 _DRAIN_KG = 0.5  # may run backwards through a stopped meter
 
 
@@ -60,6 +61,7 @@ class TotaliserState(Struct):
     was_absent: bool = False
     # Counted and not booked. Within a totaliser's resolution, the flow says when the fuel was burnt.
     carry_kg: list[float] = []
+    round_counts: dict[int, int] = {}  # by meter's place: readings in whole kilograms that missed the flow
 
 
 class Gain(NamedTuple):
@@ -89,9 +91,10 @@ class Totalisers:
         state = self.state
         so_far = state.flows.since(no_flows(len(second.totals_kg)))
         flows_kg_h = [0.0 if isnan(flow_kg_h) else flow_kg_h for flow_kg_h in second.flows_kg_h]
-        now = Reading(second.time_s + 1, second.totals_kg, second.steps_kg, second.serials, flows_kg_h, so_far)
+        now = Reading(second.time_s + 1, second.totals_kg, list(second.steps_kg), second.serials, flows_kg_h, so_far)
         last_looked_s, state.looked_s, trusted, waiting = state.looked_s, now.end_s, state.trusted, state.waiting
-        if trusted and _fits(trusted, now) and not _is_another_meter(trusted, now):
+        self._allow_for_round_counts(waiting or trusted, now)
+        if trusted and self._fits(trusted, now) and not _is_another_meter(trusted, now):
             return [self._accept(now)]
         # One odd reading just before a gap can never be confirmed.
         is_alone = trusted and waiting and waiting.end_s == last_looked_s and not waiting.flows.unseen_s
@@ -100,7 +103,7 @@ class Totalisers:
             return []
         if self._has_fallen(waiting) and _has_stood(waiting, now, self._fallen(waiting)):
             return [self._accept(waiting, Cause.JUMPED)] if now.end_s - waiting.end_s > _FALLEN_PATIENCE_S else []
-        is_explained = _fits(waiting, now)
+        is_explained = self._fits(waiting, now)
         is_after_gap = trusted is None or waiting.flows.unseen_s > BRIEF_S + 2 or state.was_absent
         is_doubtful = is_after_gap and not is_explained and not now.flows.since(waiting.flows).unseen_s
         if not self._is_possible(waiting, now) or (is_doubtful and state.tries < _MAX_TRIES):
@@ -171,6 +174,32 @@ class Totalisers:
     def _has_fallen(self, reading: Reading) -> bool:
         return bool(self._fallen(reading))
 
+    def _allow_for_round_counts(self, earlier: Reading | None, now: Reading) -> None:
+        """A float register may hold a count of whole kilograms, which shows only in its readings."""
+        counts = self.state.round_counts
+        for at, total_kg in enumerate(now.totals_kg):
+            if not total_kg.is_integer() or now.steps_kg[at] >= 1:
+                counts.pop(at, None)
+            elif counts.get(at, 0) >= _ROUND_AFTER:
+                now.steps_kg[at] = 1.0
+            elif earlier and earlier.totals_kg[at] < total_kg and not self._fits(earlier, now):
+                counts[at] = counts.get(at, 0) + 1
+
+    def _fits(self, first: Reading, second: Reading) -> bool:
+        """The flow was known throughout, and each totaliser gained what flowed."""
+        flows, seconds = second.flows.since(first.flows), max(second.end_s - first.end_s, 1)
+        if flows.unseen_s:
+            return False
+        for at, (meter, surplus_kg) in enumerate(zip(self._plant.meters, _surplus_kg(first, second), strict=True)):
+            allowed_kg = meter.mismatch_kg(flows.flowed_kg[at], flows.rough_kg[at], seconds)
+            # A damped flow goes on catching up after the reading, and a cut-off may hide a trickle.
+            allowed_kg += (
+                abs(second.flows_kg_h[at] - first.flows_kg_h[at]) / 3600 + TRICKLE_KG_H * min(seconds, 60) / 3600
+            )
+            if abs(surplus_kg) > allowed_kg + 2 * second.steps_kg[at]:
+                return False
+        return True
+
     def _is_possible(self, first: Reading, second: Reading) -> bool:
         flows = second.flows.since(first.flows)
         hours = (second.end_s - first.end_s + 2 + UNTIMED_S * flows.is_untimed) / 3600
@@ -185,19 +214,6 @@ class Totalisers:
 def _surplus_kg(first: Reading, second: Reading) -> list[float]:
     columns = second.totals_kg, first.totals_kg, second.flows.flowed_kg, first.flows.flowed_kg
     return [now - then - (flowed - before) for now, then, flowed, before in zip(*columns, strict=True)]
-
-
-def _fits(first: Reading, second: Reading) -> bool:
-    """The flow was known throughout, and each totaliser gained what flowed."""
-    flows = second.flows.since(first.flows)
-    if flows.unseen_s:
-        return False
-    for at, surplus_kg in enumerate(_surplus_kg(first, second)):
-        timing_kg = 2 * max(abs(first.flows_kg_h[at]), abs(second.flows_kg_h[at]), TRICKLE_KG_H) / 3600
-        allowed_kg = 0.02 * abs(flows.flowed_kg[at]) + timing_kg + 2 * flows.rough_kg[at] + 2 * second.steps_kg[at]
-        if abs(surplus_kg) > allowed_kg + TRICKLE_KG_H * min(second.end_s - first.end_s, 60) / 3600:
-            return False
-    return True
 
 
 def _has_stood(first: Reading, second: Reading, places: list[int]) -> bool:

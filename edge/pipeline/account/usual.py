@@ -77,18 +77,21 @@ class Usual(Struct):
     peak_kg_h: float = 0.0  # the most that it has burnt for a minute
     density_15c_kg_m3: float = nan
     density_s: float = 0.0
+    is_density_known: bool = False  # a sound minute has shown it
     # Metered over expected burn, while the two disagree. If the meters then fail, either may have been right.
     disputed_ratio: float = 1.0
     unmatched_s: int = 0  # running time in dispute, where nothing had been learnt
 
-    def model_match(self, activity: str, expected_kg_h: float) -> tuple[Match | None, bool]:
-        """The nearest of what has been learnt, and whether it is of the same activity."""
+    def model_match(self, activity: str, expected_kg_h: float) -> tuple[Match | None, str]:
+        """The nearest of what has been learnt, and in which activity. Its own counts as a level nearer."""
         own = self.by_model[activity].near(expected_kg_h) if activity in self.by_model else None
         if own and own.levels_away <= 1:
-            return own, True
-        matches = [match for curve in self.by_model.values() if (match := curve.near(expected_kg_h))]
-        best = min(matches, key=lambda match: (match.levels_away, -match.sums.seconds), default=None)
-        return (own, True) if own and best and own.levels_away <= best.levels_away + 1 else (best, False)
+            return own, activity
+        found = [(match, name) for name, curve in self.by_model.items() if (match := curve.near(expected_kg_h))]
+        ranks = [
+            (match.levels_away - (name == activity), name != activity, -match.sums.seconds) for match, name in found
+        ]
+        return found[ranks.index(min(ranks))] if found else (None, activity)
 
     def learn(self, stretch: Stretch, plant: Plant, burn_kg: float, only_if_new: bool = False) -> None:
         """A minute that only just agreed may be the start of a fault, so it should not move what is already known."""
@@ -115,6 +118,7 @@ class Usual(Struct):
 
     def learn_density(self, stretch: Stretch, plant: Plant, weight: float = 1.0) -> None:
         if not isnan(density_kg_m3 := density_of(stretch)):
+            self.is_density_known |= weight == 1
             self.density_s = min(self.density_s + stretch.density_s / weight, _DENSITY_MEMORY_S)
             mean_kg_m3, share = self.density_or_stated(plant), weight * min(1, stretch.density_s / self.density_s)
             self.density_15c_kg_m3 = mean_kg_m3 + share * (density_kg_m3 - mean_kg_m3)

@@ -17,7 +17,7 @@ from edge.pipeline.account.evidence import (
     UNPOWERED,
     Stretch,
 )
-from edge.pipeline.account.gaps import objections
+from edge.pipeline.account.gaps import Gap
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.account.witnesses import (
@@ -82,6 +82,10 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         burn = burn.covering(expected.possible)
         if stretch.is_disputed:
             causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
+    elif stretch.is_disputed and max(stretch.flowed_kg) > 0:
+        burn, causes = burn.covering(_if_misread(metered, stretch, plant, None)), (*causes, Cause.NEAR_FAULT)
+    if metered.high_kg < 0:  # too little to be sure of, but the two lines may be swapped
+        burn = burn.covering(exactly(-metered.low_kg))
     if Cause.UNDRIVEN in stretch.faults:
         burn, causes = burn._replace(high_kg=by_rating(stretch, plant)), (*causes, Cause.UNDRIVEN)
     if Cause.WARNING not in causes:  # a check that failed too briefly or too slightly to count still widens the range
@@ -101,9 +105,11 @@ def _totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[R
     causes = tuple(cause for cause in stretch.faults if cause in (Cause.JUMPED, Cause.STALLED))
     if counted is None or Cause.STALLED in causes:
         return flow, causes
-    if not checks.do_registers_differ(stretch):
+    if not checks.do_registers_differ(stretch, plant):
         # A totaliser is read at some moment in its second, so while the flow changes the two differ a little.
         return counted if counted.overlaps(exactly(flow.kg)) else counted.covering(flow), causes
+    if checks.has_stalled(stretch):
+        return flow, (*causes, Cause.STALLED)
     expected = expectation(stretch, plant, usual)
     is_outvoted = expected is not None and flow.overlaps(expected.usual) and not counted.overlaps(expected.usual)
     if is_outvoted or checks.impossible(counted, stretch, plant, usual):
@@ -136,10 +142,10 @@ def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
     if fault := checks.impossible(counted, stretch, plant, usual):
         return _without_meters(stretch, plant, usual, counted, why, fault)
     burn, causes = counted, [why] * stretch.is_gap
-    for objection in objections(counted, stretch, plant, usual):
-        if objection.overrules:
+    for objection in Gap(counted, stretch, plant, usual).objections():
+        if objection.cause and objection.overrules:
             return _without_meters(stretch, plant, usual, counted, why, objection.cause)
-        burn, causes = burn.covering(objection.other), [*causes, objection.cause]
+        burn, causes = burn.covering(objection.other), [*causes, *filter(None, [objection.cause])]
     if stretch.is_gap and (modelled := by_tachometer(stretch, plant, usual)).seconds:
         # A silent meter may have been without power for a while, too short for the model to be sure of.
         is_whole = modelled.seconds == stretch.length_s
@@ -151,9 +157,9 @@ def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
 def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range | None, *causes: Cause) -> Verdict:
     """The tachometer stands in, or else the distance sailed. With neither, the time is missing."""
     metered_kg, modelled = metered and metered.kg, by_tachometer(stretch, plant, usual)
-    known_s = modelled.seconds + (stretch.seconds_with(STOPPED) if stretch.is_seen else 0)
+    known_s = modelled.seconds + stretch.seconds_with(STOPPED if stretch.is_seen else UNPOWERED)
     burn = modelled.possible.plus(Range(0.0, 0.0, plant.ceiling_kg(longest_s(stretch) - known_s)))
-    if Cause.UNCONFIRMED in causes and metered:  # a leak is possible, though nothing showed one
+    if Cause.UNCONFIRMED in causes and metered:  # it may be right, though nothing showed why
         burn = burn.covering(metered)
     if 2 * known_s > stretch.length_s:
         return Verdict("estimated", burn, metered_kg, causes)
@@ -178,7 +184,7 @@ def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | N
         modelled = by_tachometer(stretch, plant, usual)
         others = exactly(modelled.other_flow_kg)
         return Expectation(modelled.usual.plus(others), modelled.possible.plus(others))
-    if stretch.seconds_with(STOPPED, SHAFT_STOPPED):
+    if stretch.seconds_with(STOPPED) or (stretch.seconds_with(SHAFT_STOPPED) and min(stretch.flowed_kg) <= 0):
         return None
     anything = Range(0.0, 0.0, by_rating(stretch, plant))
     least_kg, most_kg, likely_kg = 0.0, anything.high_kg, None
@@ -195,7 +201,9 @@ def departure_of(
     """None if the stretch says nothing of the meters. Also gives the metered burn as a ratio to the expected."""
     if stretch.is_seen and verdict.kind != "measured":
         return Departure.FAR, None
-    if not stretch.is_seen or stretch.length_s - stretch.seconds_with(STOPPED, SHAFT_STOPPED) < _COMPARABLE_S:
+    is_declutched = stretch.seconds_with(SHAFT_STOPPED) and plant.is_pair and min(stretch.flowed_kg) > 0
+    stopped_s = stretch.seconds_with(STOPPED) + (0 if is_declutched else stretch.seconds_with(SHAFT_STOPPED))
+    if not stretch.is_seen or stretch.length_s - stopped_s < _COMPARABLE_S:
         return None, None
     expected = expectation(stretch, plant, usual)
     if expected is None or expected.usual.kg <= 0:

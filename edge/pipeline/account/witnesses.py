@@ -3,7 +3,7 @@
 from math import cos, hypot, inf, isnan, radians
 from typing import NamedTuple
 
-from edge.pipeline.account.evidence import STOPPED, TRAILING, TURNING, UNPOWERED, Part, Scene, Stretch
+from edge.pipeline.account.evidence import STOPPED, TRAILING, TURNING, Part, Scene, Stretch
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.usual import UNDER_WAY_KN, Sums, Usual
 
@@ -13,8 +13,9 @@ UNTIMED_S = 7 * 86_400
 _UNWATCHED_LESS, _UNWATCHED_MORE = 0.85, 1.42
 # The model's range widens by these factors: for each level of load away from one learnt, and for another activity.
 _PER_LEVEL, _OTHER_ACTIVITY = 1.05, 1.25
+_NEAR_LEVELS, _FAR_LEVELS = 2, 6  # how far what was learnt carries: near idle, and well above it
 _IDLE_ROOM = 0.1
-_UNLEARNT_LESS, _UNLEARNT_MORE = 0.55, 1.7
+_UNLEARNT_LESS, _UNLEARNT_MORE = 0.62, 1.7
 _UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
 _MANOEUVRE_S = 3  # changing speed takes, or saves, up to this many seconds of the change in burn
 _FAIR_CURRENT_KN = 3.0
@@ -55,7 +56,11 @@ def by_totalisers(stretch: Stretch, plant: Plant) -> Range | None:
 
 
 def by_flow(stretch: Stretch, plant: Plant) -> Range | None:
-    return _by_meters(stretch.flowed_kg, plant, stretch.unsure_kg + stretch.guessed_kg) if stretch.is_seen else None
+    if not stretch.is_seen:
+        return None
+    steps_kg_h = [meter.flow_step_kg_h for meter, kg in zip(plant.meters, stretch.flowed_kg, strict=True) if kg]
+    unsure_kg = stretch.unsure_kg + stretch.guessed_kg + sum(steps_kg_h) * stretch.length_s / 3600
+    return _by_meters(stretch.flowed_kg, plant, unsure_kg)
 
 
 def _by_meters(passed_kg: list[float], plant: Plant, unsure_kg: float) -> Range:
@@ -95,7 +100,7 @@ def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
             if part.engine == TRAILING:
                 part_narrow = part_wide = Range(0.0, 0.0, part_wide.high_kg)
             seconds, narrow, wide = seconds + part.seconds, narrow.plus(part_narrow), wide.plus(part_wide)
-        elif part.engine in (STOPPED, UNPOWERED) and not stretch.is_seen:
+        elif part.engine == STOPPED and not stretch.is_seen:
             seconds += part.seconds
         else:
             other_flow_kg += part.flow_kg
@@ -105,15 +110,21 @@ def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
 
 
 def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
-    match, is_same_activity = usual.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
+    match, learnt_in = usual.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
     burn_kg, ratio = part.expected_kg * (match.ratio if match else 1.0), usual.disputed_ratio
     # The model's idle burn is only a default. If it is wrong, the ratio changes fast with the load near idle.
     idle_kg = plant.model_idle_kg_h * part.seconds / 3600
-    if match and match.levels_away <= 2:
-        spread = _PER_LEVEL**match.levels_away * (1 if is_same_activity else _OTHER_ACTIVITY)
-        factor, room_kg = plant.usual_factor * spread, _IDLE_ROOM * idle_kg * (1 + match.levels_away)
-        narrow = Range(burn_kg, burn_kg / factor - room_kg, burn_kg * factor + room_kg)
-        wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / spread - room_kg, burn_kg * _UNWATCHED_MORE)
+    is_far_above_idle = (
+        match and min(part.expected_kg, match.sums.basis * part.seconds / match.sums.seconds) > 3 * idle_kg
+    )
+    if match and match.levels_away <= (_FAR_LEVELS if is_far_above_idle else _NEAR_LEVELS):
+        less = more = _PER_LEVEL**match.levels_away
+        if learnt_in != part.activity:  # at one shaft speed, pushing takes more than running free
+            less *= 1 if (learnt_in, part.activity) == ("transit", "assist") else _OTHER_ACTIVITY
+            more *= 1 if (learnt_in, part.activity) == ("assist", "transit") else _OTHER_ACTIVITY
+        factor, room_kg = plant.usual_factor, _IDLE_ROOM * idle_kg * (1 + match.levels_away)
+        narrow = Range(burn_kg, burn_kg / (factor * less) - room_kg, burn_kg * factor * more + room_kg)
+        wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / less - room_kg, burn_kg * _UNWATCHED_MORE)
         wide = wide._replace(high_kg=max(wide.high_kg, narrow.high_kg))
     else:
         room_kg = min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(part.seconds), 3 * idle_kg)

@@ -113,9 +113,11 @@ def test_meters_that_were_off_in_a_gap_are_not_believed(config, held):
     assert not main.kg["recovered"] and main.kg["estimated"] == pytest.approx(3045 * 0.02, rel=0.05)
 
 
-def test_meters_that_were_off_for_a_fifth_of_a_steady_passage_are_in_doubt(config):
-    plant = Plant(north_nm=0).run(600).run(2400, **OFF).run(600, held=EVERY, **OFF).boot().run(300)
-    assert "too little" in judged(config, plant)[0].causes
+@pytest.mark.parametrize(("off_s", "is_in_doubt"), [(600, False), (1200, True)])
+def test_meters_that_were_off_for_part_of_a_passage_widen_its_range(config, off_s, is_in_doubt):
+    plant = Plant(north_nm=0).run(600).run(3000 - off_s, **OFF).run(off_s, held=EVERY, **OFF).boot().run(300)
+    # A fair tide would explain the smaller shortfall just as well.
+    assert ("too little" in judged(config, plant)[0].causes) == is_in_doubt
 
 
 def test_a_gap_beside_a_fault_is_in_doubt_too(config):
