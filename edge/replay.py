@@ -58,7 +58,7 @@ class Setups:
         self._bare = [capture for capture in captures if not capture.settings] if first and not self._given else []
         if len({config_id for capture in self._bare for config_id in capture.config_ids}) > 1:
             raise UserError(
-                f"{self._bare[0].path} and others carry no config, and the gateway's changed while they were recorded. "
+                f"{self._bare[0].name} and others carry no config, and the gateway's changed while they were recorded. "
                 "Replay them apart from the rest, with --config."
             )
 
@@ -75,7 +75,7 @@ class Setups:
             yield f"Read under the {'config' if count == 1 else f'{count} configs'} that the gateway recorded."
         if self._bare:
             yield (
-                f"{len(self._bare):,} of the captures, such as {self._bare[0].path}, carry no config, so that of the "
+                f"{len(self._bare):,} of the captures, such as {self._bare[0].name}, carry no config, so that of the "
                 "others was used. If theirs was different, replay them separately with --config."
             )
         for name, content_id in sorted(self._absent):
@@ -88,7 +88,7 @@ class Setups:
         try:
             setup, absent = find_setup(text, self._folders, self._inputs)
         except BadKey as error:
-            where = next((capture.path for capture in self._captures if capture.settings == text), "a capture")
+            where = next((capture.name for capture in self._captures if capture.settings == text), "a capture")
             problem = ascii(str(error))[1:-1]  # it may quote the file
             raise UserError(f"the config in {where} cannot be used: {problem} Upgrade, or give --config.") from None
         vessel_ids = {each.config.vessel.id for each in (setup, *self._recorded.values())}
@@ -151,7 +151,7 @@ class Replay:
             has_readings = has_readings or any(isinstance(record, Seconds) and record.values for record in records)
             yield from records
         if not has_readings:
-            names = ", ".join(str(recording.path) for recording in self.recordings[:3]) or "The capture"
+            names = ", ".join(recording.name for recording in self.recordings[:3]) or "The capture"
             found = ", ".join(f"{count:,} {reason}" for reason, count in self.counts().most_common()) or "no events"
             raise UserError(" ".join([f"{names} gave no reading that edge can use. Found: {found}.", *self._advice()]))
 

@@ -50,9 +50,9 @@ def capture_streams(captures: list[Recording]) -> list[list[Recording]]:
 
 
 def _require_one_vessel(captures: list[Recording]) -> None:
-    examples = {capture.origin.vessel: capture.path for capture in reversed(captures) if capture.origin}
+    examples = {capture.origin.vessel: capture.name for capture in reversed(captures) if capture.origin}
     if len(examples) > 1:
-        found = ", ".join(f"{vessel!r} ({path})" for vessel, path in sorted(examples.items()))
+        found = ", ".join(f"{vessel!r} ({name})" for vessel, name in sorted(examples.items()))
         raise UserError(f"the captures are of {len(examples)} vessels: {found}. Replay each vessel's files separately.")
 
 
@@ -93,13 +93,13 @@ def _infer_links(files: list[Survey], before: Before) -> None:
 
 
 def _doubt_of_join(earlier: Survey, later: Survey) -> tuple[bool, bool, int]:
-    """An hour that the clock repeated ends twice. Only in such a tie do the numbers in the names count."""
+    """An hour that the clock repeated ends twice. Only in such a tie do the files' numbers count."""
     return later.begins_with_boot, _number(later) != _number(earlier) + 1, later.first_stamp_ms - earlier.end_ms
 
 
 def _number(file: Survey) -> int:
     name = CAPTURE_NAME.fullmatch(file.recording.path.name)
-    return int(name[1]) if name else 0
+    return file.recording.number or (int(name[1]) if name else 0)
 
 
 def _link(before: Before, earlier: Survey, later: Survey) -> bool:
@@ -190,7 +190,7 @@ def _require_separate_meters(streams: list[list[Survey]]) -> None:
             are_gateways = one.recording.origin and other.recording.origin
             if end_ms - start_ms > _JOIN_MS and (are_gateways or buses(one) & buses(other)):
                 raise UserError(
-                    f"{one.recording.path} and {other.recording.path} both cover {iso_time(start_ms // 1000)} to "
+                    f"{one.recording.name} and {other.recording.name} both cover {iso_time(start_ms // 1000)} to "
                     f"{iso_time(end_ms // 1000)}, with different readings. They are of two vessels or two gateways, "
                     "and together they would give wrong fuel. Replay them separately."
                 )

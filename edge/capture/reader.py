@@ -29,7 +29,10 @@ def carries_config(path: Path) -> bool:
 
 
 def open_recordings(paths: Iterable[Path], start: str | None = None, rate: float | None = None) -> list[Recording]:
-    """A folder stands for the files in it. `start` dates those that have no date or, if all have one, moves them."""
+    """A folder stands for the files in it, and a file of joined captures for each of them.
+
+    `start` dates those that have no date or, if all have one, moves them.
+    """
     files: dict[Path, Path] = {}
     for path in paths:
         inside = sorted(file for file in path.glob("[!.]*") if file.is_file()) if path.is_dir() else [path]
@@ -38,7 +41,7 @@ def open_recordings(paths: Iterable[Path], start: str | None = None, rate: float
         if path.exists() and not (path.is_dir() or path.is_file()):
             raise UserError(f"{path} is a device or a pipe. Replay reads files; `edge run` reads ports.")
         files |= {file.resolve(): file for file in inside}
-    recordings = [r for r in (Recording(path, rate) for path in files.values()) if r.start_ms is not None]
+    recordings = [r for path in files.values() for r in Recording(path, rate).split() if r.start_ms is not None]
     if start is not None and recordings:
         start_ms = round(parse_time_s(start) * 1000)
         undated = [recording for recording in recordings if not recording.has_date]

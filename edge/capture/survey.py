@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from edge.capture.recordings.lines import LineReader
 from edge.capture.recordings.recording import Recording
 from edge.capture.recordings.stamps import parse_event
 from edge.records.events import BOOT, CLOCK, CONFIG, GATEWAY, TICK, UNSET, UNTRUSTED, Event, clock_step
@@ -51,13 +50,13 @@ def survey_captures(captures: list[Recording]) -> list[Survey]:
                 if count > copies.get(survey, (0, other))[0]:
                     copies[survey] = count, other
     for survey, (count, other) in copies.items():
-        survey.recording.leave_out(count, other.recording.path)
+        survey.recording.leave_out(count, other.recording.name)
     surveys = [_survey(survey.recording, set()) if survey in copies else survey for survey in surveys]
     return [survey for survey in surveys if survey.recording.start_ms is not None]
 
 
 def _event_lines(capture: Recording) -> Iterator[str]:
-    return (line for line in chain.from_iterable(LineReader(capture.path)) if line[0] != "#")
+    return (line for line in chain.from_iterable(capture.new_reader()) if line[0] != "#")
 
 
 def _common_lines(copy: Survey, original: Survey, start: int) -> int:
@@ -72,7 +71,7 @@ def _common_lines(copy: Survey, original: Survey, start: int) -> int:
 
 def _survey(capture: Recording, wanted: set[str]) -> Survey:
     survey, first = Survey(capture), None
-    for batch in capture.capture_lines(LineReader(capture.path)):
+    for batch in capture.capture_lines(capture.new_reader()):
         lines = [line for line in batch if line[0] != "#"]
         for line in wanted.intersection(lines):
             survey.holds.setdefault(line, survey.line_count + lines.index(line))

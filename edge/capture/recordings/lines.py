@@ -1,23 +1,21 @@
 """A recording's lines, plain or gzipped, up to wherever a power cut ended it."""
 
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
-from edge.capture.folder import GZIP
+from edge.capture.recordings.chunks import ChunkReader
+from edge.capture.recordings.joined import Part
 
 # The standard allows 82 characters, but gateways glue sentences together by the dozen.
 MAX_LINE_CHARS = 16_384
-_CHUNK_BYTES = 1 << 17
-_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class LineReader:
     """Iterates over lists of lines. Bytes are read as Latin-1, so junk from a serial line cannot fail to decode."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, part: Part | None = None) -> None:
         self.path = path
+        self._part = part or Part()
         self.bytes_read = 0
         self.long_lines = 0
         self.is_damaged = False  # the gzip stream is corrupt, as opposed to merely unfinished
@@ -38,36 +36,14 @@ class LineReader:
         self.unfinished = rest if len(rest) <= MAX_LINE_CHARS else ""
 
     def _chunks(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            if file.peek(2).startswith(_GZIP_MAGIC):
-                yield from self._inflate(file)
+        part = self._part
+        reader, to_skip, to_read = ChunkReader(self.path, part.start, part.stop), part.skip_bytes, part.text_bytes
+        for _, chunk in reader:
+            wanted, to_skip = chunk[to_skip:][:to_read], max(0, to_skip - len(chunk))
+            to_read -= len(wanted)
+            self.bytes_read = max(0, reader.offset - part.offset)
+            if wanted:
+                yield wanted
+            if not to_read:
                 return
-            while chunk := file.read(_CHUNK_BYTES):
-                self.bytes_read += len(chunk)
-                yield chunk
-
-    def _inflate(self, file: BinaryIO) -> Iterator[bytes]:
-        """The gzip module would throw away the last stretch before the damage."""
-        inflater, data = zlib.decompressobj(GZIP), b""
-        while True:
-            if not data:
-                data = file.read(_CHUNK_BYTES // 8)
-                self.bytes_read += len(data)
-                if not data:
-                    yield inflater.flush()
-                    return
-            if inflater.eof:
-                inflater = zlib.decompressobj(GZIP)
-            before = inflater.copy()
-            try:
-                yield inflater.decompress(data, 2 * _CHUNK_BYTES)
-            except zlib.error:
-                # Some file systems pad a file with zeros after a power cut.
-                self.is_damaged = bool(data.strip(b"\0")) and not data.endswith(b"\0\0\0\0")
-                for at in range(len(data)):
-                    try:
-                        yield before.decompress(data[at : at + 1])
-                    except zlib.error:
-                        break
-                return
-            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        self.is_damaged = reader.is_damaged

@@ -3,11 +3,12 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 from drivers.nmea0183.decode import DAY_MS, GOOD, OTHER, decode_line
 from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, find_fixes, first_time
+from edge.capture.recordings.joined import Part, joined_parts, refusing_disorder
 from edge.capture.recordings.lines import MAX_LINE_CHARS, LineReader
 from edge.capture.recordings.stamps import STAMP_FORMS, StampForm
 from edge.capture.redate import Redater
@@ -47,10 +48,16 @@ class NotARecording(UserError):
 
 
 class Recording:
-    """Making one reads the start of the file, and raises UserError if it cannot be replayed."""
+    """Making one reads the start of the file, and raises UserError if it cannot be replayed.
 
-    def __init__(self, path: Path, lines_per_s: float | None = None) -> None:
+    With a `part`, it is one of the captures that were joined into the file, and `number` counts them from 1.
+    """
+
+    def __init__(self, path: Path, lines_per_s: float | None = None, part: Part | None = None, number: int = 0) -> None:
         self.path = path
+        self.number = number
+        self.name = f"{path} (capture {number})" if part else str(path)
+        self._part = part
         self.size_bytes = path.stat().st_size
         self.is_capture = False
         self.has_date = True
@@ -59,7 +66,7 @@ class Recording:
         self.end_ms = 0  # as far as it has been read
         self.shift_ms = 0
         self.skipped_lines = 0
-        self.reader = LineReader(path)
+        self.reader = self.new_reader()
         # What a gateway's capture says of itself at its start.
         self.origin: Origin | None = None
         self.settings = ""
@@ -67,13 +74,27 @@ class Recording:
         self.config_ids: set[str] = set()
         self.is_place_a_guess = False
         self.step_back_ms = 0  # its clock was not trusted, and began this far before the end of the last file
-        self._copied_lines, self._original = 0, path
+        self._copied_lines, self._original = 0, self.name
         self._port = str(path)
         self._doubt = ""
         self._stamp: Stamper = self._choose_form(lines_per_s)
 
+    def new_reader(self) -> LineReader:
+        return LineReader(self.path, self._part)
+
+    def split(self) -> list["Recording"]:
+        """The captures that were joined into this file, or else itself alone."""
+        parts = joined_parts(self.path) if self.is_capture else []
+        if len(parts) < 2:
+            return [self]
+        captures = [Recording(self.path, part=part, number=number) for number, part in enumerate(parts, 1)]
+        offsets = [*(part.offset for part in parts), self.size_bytes]
+        for capture, (start, stop) in zip(captures, pairwise(offsets), strict=True):
+            capture.size_bytes = stop - start
+        return captures
+
     def events(self) -> Iterator[list[Event]]:
-        self.reader, self.skipped_lines = LineReader(self.path), 0
+        self.reader, self.skipped_lines = self.new_reader(), 0
         step_ms = self.step_back_ms
         for events in self._stamp(self._lines(self.reader)):
             if step_ms and events:
@@ -86,7 +107,7 @@ class Recording:
                 self.end_ms = events[-1][0]
                 yield events
 
-    def leave_out(self, line_count: int, original: Path) -> None:
+    def leave_out(self, line_count: int, original: str) -> None:
         """Pass over a capture's first events, which `original` has too."""
         self._copied_lines, self._original = line_count, original
         self._read_capture_start()
@@ -107,20 +128,20 @@ class Recording:
     def notices(self) -> Iterator[str]:
         if self._copied_lines:
             share = "all its" if self.start_ms is None else f"its first {self._copied_lines:,}"
-            yield f"{self.path}: {share} lines are also in {self._original}. They were read once."
+            yield f"{self.name}: {share} lines are also in {self._original}. They were read once."
         if self.is_place_a_guess:
             yield (
-                f"{self.path} has no trusted time, so its place among the other captures is a guess. "
+                f"{self.name} has no trusted time, so its place among the other captures is a guess. "
                 "If it is wrong, so is the fuel recovered before and after it."
             )
         if self._doubt and not self.shift_ms:
-            yield f"{self.path}: {self._doubt}"
+            yield f"{self.name}: {self._doubt}"
         if self.reader.is_damaged:
-            yield f"{self.path}: the gzip data is damaged. It was read up to that point."
+            yield f"{self.name}: the gzip data is damaged. It was read up to that point."
         if self.reader.long_lines:
-            yield f"{self.path}: skipped {self.reader.long_lines:,} lines of over {MAX_LINE_CHARS:,} characters."
+            yield f"{self.name}: skipped {self.reader.long_lines:,} lines of over {MAX_LINE_CHARS:,} characters."
         if self.skipped_lines:
-            yield f"{self.path}: skipped {self.skipped_lines:,} lines whose time stamp is missing or stray."
+            yield f"{self.name}: skipped {self.skipped_lines:,} lines whose time stamp is missing or stray."
 
     def _lines(self, reader: LineReader) -> Iterator[list[str]]:
         yield from reader
@@ -130,7 +151,7 @@ class Recording:
 
     def _head(self, enough: Callable[[list[str]], bool]) -> list[str]:
         head: list[str] = []
-        reader = LineReader(self.path)
+        reader = self.new_reader()
         for batches, lines in enumerate(self._lines(reader)):
             head += lines
             if enough(head) or reader.bytes_read > _HEAD_BYTES or batches > 64:
@@ -141,15 +162,17 @@ class Recording:
         head = self._head(lambda lines: any(map(_has_sentence, lines[-200:])))
         version = re.match(r"# edge capture (\d+)", head[0]) if head else None
         if version and int(version[1]) > FORMAT_VERSION:
-            raise UserError(f"{self.path} is a capture of format {version[1]}. Upgrade harbour-edge to read it.")
-        if version or (head and _is_usual(_CAPTURE_LINE, head[:50], share=0.6)):
+            raise UserError(f"{self.name} is a capture of format {version[1]}. Upgrade harbour-edge to read it.")
+        if version or self._part or (head and _is_usual(_CAPTURE_LINE, head[:50], share=0.6)):
             self.is_capture = True
             self.origin = parse_origin(head[1]) if len(head) > 1 else None
             self._read_capture_start()
-            return self._capture_events
+            if version:
+                return self._capture_events
+            return lambda batches: refusing_disorder(self._capture_events(batches), self.name)
         sample = [line for line in head[:_HEAD_LINES] if _has_sentence(line)] or list(filter(_has_sentence, head))
         if not sample:
-            raise NotARecording(f"{self.path} holds no NMEA sentence or Modbus frame. It seems to be {_guess(head)}.")
+            raise NotARecording(f"{self.name} holds no NMEA sentence or Modbus frame. It seems to be {_guess(head)}.")
         fixes = find_fixes(head[:_HEAD_LINES])
         forms = [form for form in STAMP_FORMS if _is_usual(form.pattern, sample[:200], share=0.25)]
         if forms:
@@ -163,7 +186,7 @@ class Recording:
             return lambda batches: date_lines(batches, self._port, GpsClock(lead, start_ms, has_date))
         if lines_per_s is None:
             raise UserError(
-                f"{self.path} has no clock: no logger's time stamps, and no time in an RMC, GGA, GLL or ZDA sentence. "
+                f"{self.name} has no clock: no logger's time stamps, and no time in an RMC, GGA, GLL or ZDA sentence. "
                 "Say how fast its lines arrived with --rate, such as --rate 10 for ten a second."
             )
         self.has_date, self.has_clock, self.start_ms = False, False, 0
@@ -175,7 +198,7 @@ class Recording:
         starts_ms = {form: _first_ms(self._logged_events(iter([head]), form, 0)) for form in forms}
         usable = {form: start_ms for form, start_ms in starts_ms.items() if start_ms is not None}
         if not usable:
-            raise UserError(f"{self.path}: its time stamps are no real dates, such as in {head[0][:40]!r}.")
+            raise UserError(f"{self.name}: its time stamps are no real dates, such as in {head[0][:40]!r}.")
         form = next((form for form in usable if is_gps_dated and abs(usable[form] - gps_ms) < DAY_MS), None)
         form = form or next(iter(usable))
         start_ms, day_ms = usable[form], 0
@@ -192,7 +215,7 @@ class Recording:
 
     def _read_capture_start(self) -> None:
         opening: list[Event] = []
-        for events in self._capture_events(self._lines(LineReader(self.path))):
+        for events in self._capture_events(self._lines(self.new_reader())):
             opening += events[:3]  # at most a boot and its clock come before the config
             if len(opening) >= 3:
                 break

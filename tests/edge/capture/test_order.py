@@ -3,6 +3,7 @@
 import gzip
 import random
 import shutil
+import zlib
 
 import pytest
 
@@ -103,6 +104,49 @@ def test_files_that_were_joined_and_one_of_their_parts(tmp_path):
     assert events_of([originals[1], tmp_path / "all.gz"]) == events_of(originals)
 
 
+def cut_off(text):
+    packer = zlib.compressobj(wbits=31)
+    return packer.compress(text + b"2026-05-06T00:0") + packer.flush(zlib.Z_SYNC_FLUSH)
+
+
+JOINS = {
+    "gzipped": lambda texts: b"".join(map(gzip.compress, texts)),
+    "plain": b"".join,
+    "gzipped afterwards": lambda texts: gzip.compress(b"".join(texts)),
+    "both": lambda texts: b"".join(gzip.compress(text) if at % 2 else text for at, text in enumerate(texts)),
+    "gzipped and cut off": lambda texts: b"".join(map(cut_off, texts)),
+    "plain and cut off": b"2026-05-06T00:0".join,
+}
+
+
+def test_joined_captures_are_read_like_separate_files(tmp_path, mix, monkeypatch):
+    old, new = install(tmp_path / "old"), install(tmp_path / "new")
+    run(old, 0, 60, file_s=20)
+    run(new, 70, 130, file_s=20)
+    paths = mix(captures(old) + captures(new))
+    wanted, texts = events_of(paths), [b"".join(lines_of(path)) for path in paths] * 2
+    random.Random(1).shuffle(texts)
+    for chunk_bytes, marks in ((1 << 17, 256), (301, 3)):  # then headers span chunks, and captures share marks
+        monkeypatch.setattr("edge.capture.recordings.chunks._CHUNK_BYTES", chunk_bytes)
+        monkeypatch.setattr("edge.capture.recordings.joined._MAX_MARKS", marks)
+        for how, join in JOINS.items():
+            (tmp_path / "all").write_bytes(join(texts))
+            assert events_of([tmp_path / "all"]) == wanted, how
+    notices = Replay(open_recordings([tmp_path / "all"]), load_config(old)).notices()
+    assert sum("(capture " in notice and "read once" in notice for notice in notices) == len(paths)
+
+
+def test_captures_joined_without_their_headers_must_be_in_order(tmp_path):
+    run(config := install(tmp_path), 0, 30)
+    run(config, 40, 70)
+    text = b"".join(line for path in captures(config) for line in lines_of(path) if not line.startswith(b"#"))
+    (tmp_path / "all").write_bytes(text)
+    assert events_of([tmp_path / "all"]) == events_of(captures(config))
+    (tmp_path / "all").write_bytes(2 * text)
+    with pytest.raises(UserError, match="joined out of order"):
+        events_of([tmp_path / "all"])
+
+
 @pytest.mark.parametrize("has_clock", [True, False])
 def test_a_disk_that_was_put_back_from_a_copy_taken_while_it_ran(tmp_path, mix, has_clock):
     config = install(tmp_path / "first")
@@ -187,5 +231,5 @@ def test_two_vessels_are_refused_even_at_different_times_or_in_one_file(tmp_path
     with pytest.raises(UserError, match=r"2 vessels: 'sim-tug' \(.*/one/.*\), 'sister' \(.*/other/"):
         replay_records(paths, load_config(one))
     (tmp_path / "both.gz").write_bytes(b"".join(path.read_bytes() for path in paths))
-    with pytest.raises(UserError, match="two vessels, sim-tug and sister"):
+    with pytest.raises(UserError, match=r"'sim-tug' \(.*both.gz \(capture 1\)\), 'sister'"):
         list(replay_records([tmp_path / "both.gz"], load_config(None)))
