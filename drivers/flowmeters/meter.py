@@ -8,7 +8,7 @@ from msgspec import Struct
 from drivers.flowmeters.density import volume_correction
 from drivers.flowmeters.liveliness import RECENT_READINGS, is_lively
 from drivers.flowmeters.profile import OVERFLOW, SERIAL, Profile, conversion
-from drivers.flowmeters.unavailable import UnavailableCodes
+from drivers.flowmeters.unavailable import PASSING_READINGS, UnavailableCodes
 
 # As a share of the fuel's stated density. Outside the first band there is air, water or a wrong unit;
 # outside the second the pipe is empty or the register is not a density at all.
@@ -17,6 +17,8 @@ _POSSIBLE_DENSITY = (0.4, 2.0)
 # A Coriolis reading is never twice the same for long. One that was lively and sticks is a "last valid value".
 _FROZEN_REPEATS = 60
 _QUICK_REPEATS = 10  # enough, if it hardly ever repeated before
+# A coarse totaliser takes minutes over each count, also over one that is a code. Until then that is no fault.
+_SLOW_COUNT_READINGS = 600
 
 
 class MeterState(Struct):
@@ -38,6 +40,7 @@ class MeterState(Struct):
     unavailable: dict[str, str] = {}  # by register: it holds a "not available" code, which voids that value alone
     notices: dict[str, str] = {}  # by register: what the meter reports although its readings are good
     last_readings: dict[str, float] = {}  # by register that has such codes: its last value that was not one
+    code_repeats: dict[str, int] = {}  # by register: how many codes it has given since that value
     recent_flows: list[float] = []  # up to the last change
     was_lively: bool = False  # before the present run of repeats; judged once that is long enough
     changes_seen: int = 0
@@ -70,6 +73,11 @@ class Flowmeter:
             if not name.startswith("status") and (codes := UnavailableCodes(name, register)).codes
         }
 
+    @property
+    def has_codes(self) -> bool:
+        """Whether any register can be "not available"."""
+        return bool(self._codes)
+
     def update(self, state: MeterState, registers: Mapping[str, float]) -> tuple[bool, bool]:
         """Take in one reply. Returns whether it had the flow, and whether it had the total."""
         if self._codes:
@@ -100,12 +108,20 @@ class Flowmeter:
         """The registers with NaN in place of each "not available" code."""
         values = dict(registers)
         for name, value in registers.items():
-            if codes := self._codes.get(name):
-                if codes.holds(value, state.last_readings.get(name, nan)):
-                    values[name], state.unavailable[name] = nan, f"{name.replace('_', ' ')} is not available"
-                else:
-                    state.last_readings[name] = value
-                    state.unavailable.pop(name, None)
+            if (codes := self._codes.get(name)) is None:
+                continue
+            if value not in codes.codes:
+                state.last_readings[name] = value
+                state.code_repeats.pop(name, None)
+                state.unavailable.pop(name, None)
+                continue
+            repeats = state.code_repeats[name] = state.code_repeats.get(name, 0) + 1
+            may_be_reading = codes.may_be_reading(value, state.last_readings.get(name, nan))
+            if may_be_reading and repeats <= PASSING_READINGS and name not in state.unavailable:
+                continue
+            values[name] = nan
+            if not (may_be_reading and name.endswith("_total") and repeats <= _SLOW_COUNT_READINGS):
+                state.unavailable[name] = f"{name.replace('_', ' ')} is not available"
         return values
 
     def _kg_per_m3(self, state: MeterState) -> float:
@@ -162,11 +178,15 @@ class Flowmeter:
 
     def _take_status(self, state: MeterState, name: str, word: int) -> None:
         register = self._profile.registers[name]
-        is_alarm = word & register.alarm_bits or (register.healthy and word not in register.healthy)
+        # A manual may write the same 16 bits as 0x8001 or as -32767, whatever the register's type.
+        modulus = 1 << 16 * register.words
+        bits = word % modulus
+        spellings = {bits, bits - modulus}
+        is_alarm = word & register.alarm_bits or (register.healthy and spellings.isdisjoint(register.healthy))
         is_warning = word & register.warning_bits
         # A meter can be set to treat a notice as a fault. It then sends no flow, and holds its totaliser.
-        is_notice = word in (register.notices or ()) and "flow" not in state.alarms
-        reads = f"{name} is {word} ({word:#x})" if is_alarm or is_warning or is_notice else ""
+        is_notice = not spellings.isdisjoint(register.notices or ()) and "flow" not in state.alarms
+        reads = f"{name} is {word} ({bits:#x})" if is_alarm or is_warning or is_notice else ""
         _note(state.alarms, name, reads if is_alarm and not is_notice else "")
         _note(state.warnings, name, reads if is_warning and not is_notice else "")
         _note(state.notices, name, f"{reads}, which is only a notice" if is_notice else "")

@@ -8,6 +8,7 @@ from edge.records.channels import FIXED_NAMES
 # A working column is named "<owner>/<what>", and is never published. Each comment starts with the stage that adds it.
 METER_COLUMNS = (
     "health",  # decode: OK, WARNING, FROZEN or ALARM; unknown while the meter is silent
+    "unavailable",  # decode: above 0 while its flow or its totaliser is a "not available" code; the other still counts
     "density_kg_m3",  # decode: at the fuel's own temperature
     "temperature_c",  # decode
     "total_kg",  # decode: the totaliser, only in the second in which it was read

@@ -122,8 +122,9 @@ class Alerts(RowStage):
         health, engine = rows.value(f"{meter}/health"), self._engine_of.get(meter)
         is_unpowered = rows.value(f"{engine}/unpowered") == 1 if engine else None
         silent = Rule("sensor_silent", meter, f"Meter {meter} does not answer.", np.isnan(health), excused=is_unpowered)
-        message = f"Meter {meter} is in alarm, frozen or reads an unlikely density. The status says which."
-        faulty = Rule("sensor_fault", meter, message, _where_known(health, health >= WARNING), 30, 30, is_unpowered)
+        message = f"Meter {meter} is in alarm, frozen, lacks a value or reads an odd density. The status says which."
+        is_faulty = (health >= WARNING) | (rows.value(f"{meter}/unavailable") > 0)
+        faulty = Rule("sensor_fault", meter, message, _where_known(health, is_faulty), 30, 30, is_unpowered)
         return np.asarray(block.follow(silent) | block.follow(faulty))
 
     def _follow_engine(

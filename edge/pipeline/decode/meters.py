@@ -38,6 +38,7 @@ class _Meter:
         self.device = Flowmeter(config.profiles[name], density_kg_m3, settings.max_flow_kg_h)
         self.flow, self.health = out.slot(f"{name}_flow_kg_h"), out.slot(f"{name}/health")
         self.density, self.temperature = out.slot(f"{name}/density_kg_m3"), out.slot(f"{name}/temperature_c")
+        self.unavailable = out.slot(f"{name}/unavailable") if self.device.has_codes else None
         # A meter that serves no engine is a group of its own, with no net flow.
         consumer = next((key for key, consumer in config.consumers.items() if name in consumer.signs), None)
         self.signs = config.consumers[consumer].signs if consumer else {name: 1}
@@ -96,6 +97,8 @@ class Metering:
             health = FROZEN if now.is_frozen else WARNING if now.warnings else OK
             out.readings += (second, meter.flow, now.flow_kg_h, second, meter.health, health)
             out.readings += (second, meter.density, now.density_kg_m3, second, meter.temperature, now.temperature_c)
+            if meter.unavailable is not None:
+                out.readings += (second, meter.unavailable, float(now.lacks_flow_or_total))
             if meter.is_paired(state.flow_ms, sent_ms, time_ms) and meter.net is not None:
                 net_kg_h = 0.0
                 for name, sign in meter.signs.items():

@@ -237,6 +237,21 @@ def test_the_usual_codes_for_not_available_are_unknown_and_no_alarm(words, kind,
         assert not state.unavailable
 
 
+def test_a_totaliser_may_count_slowly_past_a_code_but_not_stick_there():
+    meter = with_register("mass_total", type="uint16", unit="kg")
+    meter.reads(3, 0, "7ffe")
+    assert [health(meter.reads(3, 0, "7fff")).state for _ in range(601)] == ["ok"] * 600 + ["warning"]
+
+
+@pytest.mark.parametrize("kind", ["int16", "uint16"])
+@pytest.mark.parametrize(("healthy", "notice"), [(0x8000, 0x8001), (-32768, -32767)])
+def test_a_status_matches_with_or_without_a_sign(kind, healthy, notice):
+    meter = with_register("status", type=kind, healthy=[healthy], notices=[notice], alarm_bits=0, warning_bits=0)
+    assert not meter.reads(3, 0, "8000").alarms
+    assert not meter.reads(3, 0, "8001").alarms and "(0x8001)" in meter.state.notices["status"]
+    assert meter.reads(3, 0, "8002").alarms
+
+
 def test_a_code_voids_only_its_own_quantity(tmp_path):
     (tmp_path / "oval.toml").write_text(VOLUMETRIC)
     meter = Meter("oval.toml", tmp_path, density_kg_m3=850)
@@ -252,6 +267,9 @@ def test_a_code_voids_only_its_own_quantity(tmp_path):
     ("name", "kind", "words", "wanted"),
     [
         ("mass_flow", "int16", "0002 ffff ffff 0000 ffff", [2, -1, -1, 0, -1]),
+        ("mass_flow", "int16", "0000 ffff ffff ffff ffff ffff 0001 ffff", [0, -1, -1, -1, math.nan, math.nan, 1, -1]),
+        ("mass_flow", "uint16", "7ffe 7fff 7fff 7fff 7fff", [32766, 32767, 32767, 32767, math.nan]),
+        ("mass_total", "uint16", "fffe ffff ffff ffff ffff", [65534, 65535, 65535, 65535, math.nan]),
         ("mass_flow", "int16", "7ffe 7fff", [32766, math.nan]),
         ("mass_flow", "uint16", "7ffc 7fff fffe ffff", [32764, 32767, 65534, math.nan]),
         ("mass_total", "uint16", "7ffe 7fff 7fff 8000 fffe ffff", [32766, 32767, 32767, 32768, 65534, 65535]),
@@ -271,6 +289,7 @@ def test_a_reading_may_pass_through_a_code_but_not_rest_at_the_end_of_its_range(
         ("int16", [-1], "ffff", "0000"),
         ("uint64", [2**64 - 1], "ffff ffff ffff ffff", "0000 0000 0000 0001"),
         ("float32", [999.9, -9999], "4479 f99a", "4479 f999"),
+        ("float32", [0x7F7FFFFF, 0x80000000], "7f7f ffff", "0000 0000"),
         ("uint16", [], None, "ffff"),
     ],
 )
