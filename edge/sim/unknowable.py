@@ -4,6 +4,7 @@ In each case a sound vessel doing something else would give the same signals. A 
 would be as wide on the sound one, and so of no use. Every case can still be played by naming its faults.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from random import Random
@@ -12,7 +13,7 @@ from edge.sim.craft import Craft
 from edge.sim.faults import DECLUTCHING, REBOOTING, Fault
 from edge.sim.meters import Flowmeter, faults_of, is_silent, is_unpowered, line_flow_kg_h
 from edge.sim.recorder import is_gateway_off
-from edge.sim.truth import Second
+from edge.sim.truth import M_PER_DEG, Second
 
 NEVER_DRAWN = (
     # Wrong since installation, these look like a leak, a thirsty engine or the other engine. `edge check` finds them.
@@ -27,6 +28,7 @@ _MISCOUNTING = (
     *("alarm_total_held", "total_reset", "total_wrong_unit", "unpowered", "replaced"),
 )
 _SEEN_S = 30  # a fault shows within this long, if it shows at all
+_ONE_PLACE_M = 275
 _LIVELY_S = 120
 _KNOWN_S = 300  # of sound running, after which a pair's usual return is known
 _CEILING_KG_PER_KWH = 0.4
@@ -158,9 +160,11 @@ def _likely_count_after_a_gap(engine: _Engine) -> bool:
         ends = engine.seconds[max(gap.start - 1, 0)], engine.seconds[min(gap.stop, len(engine.seconds) - 1)]
         at_ends_kg = hours * max(second.fuel_kg_h[engine.name] for second in ends)
         is_speed_seen = all(map(engine.is_speed_seen, engine.seconds[gap.start : gap.stop]))
+        metres = M_PER_DEG * math.dist(*((second.lat_deg, second.lon_deg) for second in ends))
+        is_round_trip = metres < _ONE_PLACE_M and all(second.activity in ("berth", "idle") for second in ends)
         is_plain = (
             not -0.01 <= counted_kg <= hours * _CEILING_KG_PER_KWH * engine.craft.rating_kw(engine.name)
-            or (counted_kg < true_kg / 2 and (is_speed_seen or counted_kg < at_ends_kg / 2))
+            or (counted_kg < true_kg / 2 and (is_speed_seen or (counted_kg < at_ends_kg / 2 and not is_round_trip)))
             or (counted_kg > 2 * true_kg and (is_speed_seen or engine.is_pair))
         )
         if abs(counted_kg - true_kg) > 0.001 and not is_plain:

@@ -142,9 +142,9 @@ class EngineAccount:
         for reading in filter(None, (totalisers.trusted, totalisers.waiting)):
             reading.end_s = moved(reading.end_s)
         gathered.next_s, totalisers.looked_s = moved(gathered.next_s), moved(totalisers.looked_s)
-        gathered.last_seen, gathered.last_fix = (
+        gathered.first_seen, gathered.last_seen, gathered.last_fix = (
             second and second._replace(time_s=moved(second.time_s))
-            for second in (gathered.last_seen, gathered.last_fix)
+            for second in (gathered.first_seen, gathered.last_seen, gathered.last_fix)
         )
         gathered.at_work_s = moved(gathered.at_work_s)
         gathered.failing_since_s, gathered.unchanged = {}, None

@@ -61,11 +61,11 @@ def _as_gap(
     gap.is_gap, gap.is_seen, gap.has_serials, gap.totals_kg = True, False, gain.has_serials, gain.reading.totals_kg
     gap.surplus_kg = [old + new for old, new in zip(gap.surplus_kg, gain.surplus_kg, strict=True)]
     if gain.is_flow_void:
-        gap.faults, gap.failed_kg = [], 0.0
+        gap.faults, gap.failed_kg, gap.failed_s = [], 0.0, 0
     # Each reading is timed only to a second, and a meter in alarm may not have counted.
     ends_kg_h = [gain.reading.flows_kg_h, gap.before.flows_kg_h if gap.before else gain.reading.flows_kg_h]
     gap.unsure_kg += sum(abs(plant.net(flows_kg_h)) for flows_kg_h in ends_kg_h) / 3600
-    gap.unsure_kg += gap.failed_kg + gap.alarm_s * max(map(max, ends_kg_h)) / 3600
+    gap.unsure_kg += gap.failed_kg + (gap.alarm_s + gap.failed_s) * max(map(max, ends_kg_h)) / 3600
     if len(stretches) == 1 or gap.is_untimed or gap.compared_s < gap.length_s:
         return [gap]
     verdict = judge(replace(gap, after=gap.after or scene_after(gap.end_s)), plant, usual)

@@ -34,6 +34,7 @@ _STEADY_SHARE, _FAIR_TIDE_SHARE = 0.88, 0.7
 _RAN_ON_SHARE, _GENERATOR_RAN_ON_SHARE = 0.6, 0.9
 _RAN_ON_MULTIPLE = 2.0  # the most that it can then have burnt, if it kept to the same work
 _BOOT_S = 300  # meters may start this long before the gateway does
+_BOOT_WARNING_S = 60  # and may warn for this long as they do
 _RUN_DOWN_S = 20  # no engine stops on less than this much of its flow
 # An engine that stops with the gateway, and runs again when that is back, rests for longer than this.
 _SHORTEST_REST_S = 3600
@@ -67,7 +68,7 @@ class Gap:
 
     def objections(self) -> list[Objection]:
         stretch = self._stretch
-        found = [self._of_the_pair(), self._of_the_tachometer(), self._of_a_fault_nearby()]
+        found = [self._of_the_pair(), self._of_the_tachometer(), self._of_a_fault()]
         was_switched_off = stretch.seconds_with(UNPOWERED) >= _NEARLY_ALL * stretch.length_s - _RUN_DOWN_S > 0
         if stretch.is_gap and not self._is_all_modelled:
             found.append(self._of_a_lone_meter())
@@ -81,7 +82,10 @@ class Gap:
         if self._is_all_modelled and counted.low_kg - _SLACK_KG > usual.high_kg:
             is_leaking = self._stretch.seconds_with(STOPPED) > 0 and max(self._burns_kg_h) > TRICKLE_KG_H
             is_far = counted.low_kg > _REPLACED_MULTIPLE * usual.high_kg
-            return Objection(Cause.UNCONFIRMED, possible, overrules=is_far and not is_leaking)
+            # The model needs more than itself: a meter that went away, and nothing that vouches for its count.
+            has_partner = by_supply(self._stretch, self._plant, self._usual) is not None
+            is_vouched_for = is_leaking or has_partner or self._stretch.has_serials or self._stretch.is_disputed
+            return Objection(Cause.UNCONFIRMED, possible, overrules=is_far and not is_vouched_for)
         return None
 
     def _of_the_pair(self) -> Objection | None:
@@ -128,12 +132,21 @@ class Gap:
             return None  # the distance is the better witness
         booting_s = min(_BOOT_S, longest_s(stretch) / 2)
         has_only_booted = supplied_kg < (after_kg_h * booting_s + before_kg_h * min(_RUN_DOWN_S, booting_s / 2)) / 3600
+        has_only_booted &= not self._has_just_left()
         ran_at_an_end = max(self._burns_kg_h) > TRICKLE_KG_H
         if supplied_kg < _RAN_ON_SHARE * running_on_kg or (has_only_booted and ran_at_an_end and not self._was_rest):
             return Objection(Cause.TOO_LITTLE, ran_on)
         if not self._plant.is_main and supplied_kg < _GENERATOR_RAN_ON_SHARE * running_on_kg:
             return Objection(None, exactly(max(self._burns_kg_h) * self._hours))
         return None
+
+    def _has_just_left(self) -> bool:
+        """The engine was stopped before the gap, and the little fuel that was counted takes her just this far."""
+        before_kg_h, after_kg_h = self._burns_kg_h
+        if before_kg_h > TRICKLE_KG_H or after_kg_h < TRICKLE_KG_H:
+            return False
+        paid_nm, sailed = self._counted.kg / after_kg_h * self._ends[1].sog_kn, sailed_nm(self._stretch)
+        return sailed > _ONE_PLACE_NM and paid_nm / _AGREEING_FACTOR < sailed < paid_nm * _AGREEING_FACTOR
 
     def _ran_on(self) -> Range:
         """What it may have burnt if its meters were off. A main engine that was not at rest may have done anything."""
@@ -172,11 +185,14 @@ class Gap:
         is_likely = counted.low_kg < likely_kg_h * longest_s(stretch) / 3600
         return None if is_likely else Objection(Cause.UNCONFIRMED, NOTHING)
 
-    def _of_a_fault_nearby(self) -> Objection | None:
-        if not self._stretch.is_disputed or (self._was_rest and self._counted.high_kg < _SLACK_KG):
+    def _of_a_fault(self) -> Objection | None:
+        """A meter that warned in the gap, or was in doubt beside it, may have miscounted throughout."""
+        stretch = self._stretch
+        has_warned = stretch.failed_s > _BOOT_WARNING_S
+        if not (has_warned or stretch.is_disputed) or (self._was_rest and abs(self._supplied_kg) < _SLACK_KG):
             return None
-        unwatched_kg = self._plant.ceiling_kg(longest_s(self._stretch) - self._modelled.seconds)
-        return Objection(Cause.NEAR_FAULT, self._modelled.possible.plus(Range(0.0, 0.0, unwatched_kg)))
+        unwatched = Range(0.0, 0.0, self._plant.ceiling_kg(longest_s(stretch) - self._modelled.seconds))
+        return Objection(Cause.WARNING if has_warned else Cause.NEAR_FAULT, self._modelled.possible.plus(unwatched))
 
 
 def _was_rest(ends: tuple[Scene, Scene], seen_nm: float) -> bool:

@@ -42,6 +42,7 @@ class GatherState(Struct):
     unknown: list[Second] = []  # the latest seconds, if their flow is unknown but that may prove brief
     is_unseen: bool = False  # it has not proved brief
     last_seen: Second | None = None
+    first_seen: Second | None = None  # after the latest unseen time
     last_fix: Second | None = None
     at_work_s: int = 0  # when its shaft last turned, or she last moved
     failing_since_s: dict[Cause, int] = {}
@@ -124,6 +125,8 @@ class Gatherer:
         seen, fix = self.state.last_seen, self.state.last_fix
         is_known = seen is not None and (not is_after or seen.time_s >= time_s)
         scene = Scene(seen.flows_kg_h, seen.activity) if seen and is_known else Scene([0.0] * self._count)
+        if is_after and (first := self.state.first_seen) and first.time_s >= time_s:
+            scene.flows_kg_h = max(scene.flows_kg_h, first.flows_kg_h)  # she may have slowed since
         if fix and (fix.time_s >= time_s if is_after else time_s - fix.time_s <= FIX_PATIENCE_S or fix.sog_kn < 0.5):
             scene.sog_kn, scene.lat_deg, scene.lon_deg = fix.sog_kn, fix.lat_deg, fix.lon_deg
             scene.offset_nm = 0.0 if isnan(fix.sog_kn) else fix.sog_kn * abs(fix.time_s - time_s) / 3600
@@ -142,6 +145,8 @@ class Gatherer:
         stretch = state.stretches[-1] if state.stretches else None
         if stretch is None or time_s % 60 == 0 or stretch.is_seen != is_seen or stretch.departure is not None:
             stretch = self._start_stretch(time_s, is_seen)
+        if is_seen and state.is_unseen:
+            state.first_seen = second
         stretch.end_s, state.is_unseen = time_s + 1, not is_seen
         engine = second.engine if is_seen and not second.failed else self._engine_unmetered(second)
         part = stretch.parts[-1] if stretch.parts else None
@@ -223,9 +228,9 @@ class Gatherer:
         if second.failed & _ALARM_BIT:
             stretch.alarm_s += 1
             self.state.totalisers.flows.alarm_s += 1
-        if second.failed & checks.LINE_BITS and stretch.is_seen:
+        if second.failed & checks.LINE_BITS:
             stretch.failed_s += 1
-            stretch.failed_kg += max(map(abs, second.flows_kg_h)) / 3600
+            stretch.failed_kg += max(map(abs, second.flows_kg_h)) / 3600 if stretch.is_seen else 0.0
         for check in checks.EACH_SECOND:
             if not second.failed & checks.BIT[check.cause]:
                 failing_since_s.pop(check.cause, None)

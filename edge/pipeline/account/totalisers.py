@@ -106,7 +106,8 @@ class Totalisers:
         is_explained = self._fits(waiting, now)
         is_after_gap = trusted is None or waiting.flows.unseen_s > BRIEF_S + 2 or state.was_absent
         is_doubtful = is_after_gap and not is_explained and not now.flows.since(waiting.flows).unseen_s
-        if not self._is_possible(waiting, now) or (is_doubtful and state.tries < _MAX_TRIES):
+        has_come_back = trusted and self._has_fallen(waiting) and not is_explained and self._is_possible(trusted, now)
+        if has_come_back or not self._is_possible(waiting, now) or (is_doubtful and state.tries < _MAX_TRIES):
             state.was_absent |= self._has_fallen(waiting) and now.end_s - waiting.end_s > EVERY_S + 2
             state.waiting, state.tries = now, state.tries + 1
             return []

@@ -15,6 +15,7 @@ _MEMORY_S = 3600
 _DENSITY_MEMORY_S = 600
 # A meter that has only ever disagreed with a rating or a first guess is, after this much running, the better witness.
 _GIVE_IN_AFTER_S = 10 * 3600
+_SAME_RATIO = 0.15  # as a logarithm
 
 
 class Sums(Struct, array_like=True):
@@ -80,7 +81,11 @@ class Usual(Struct):
     is_density_known: bool = False  # a sound minute has shown it
     # Metered over expected burn, while the two disagree. If the meters then fail, either may have been right.
     disputed_ratio: float = 1.0
-    unmatched_s: int = 0  # running time in dispute, where nothing had been learnt
+    unmatched_s: int = 0  # running time in dispute with the frozen model alone
+
+    @property
+    def has_given_in(self) -> bool:
+        return self.unmatched_s > _GIVE_IN_AFTER_S
 
     def model_match(self, activity: str, expected_kg_h: float) -> tuple[Match | None, str]:
         """The nearest of what has been learnt, and in which activity. Its own counts as a level nearer."""
@@ -130,12 +135,12 @@ class Usual(Struct):
             if part.engine == TURNING and part.flow_kg > 0:
                 match, _ = self.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
                 if match and match.levels_away <= 2:
-                    is_unmatched = False
+                    is_unmatched = abs(log(part.flow_kg / part.expected_kg / match.ratio)) < _SAME_RATIO
                     if 2 * abs(log(part.flow_kg / part.expected_kg)) < abs(log(match.ratio)):
                         match.sums.scale(max(0.0, 1 - part.seconds / 2 / match.sums.seconds))
         if is_unmatched and burn_kg > 0:
             self.unmatched_s += stretch.length_s
-            if self.unmatched_s > _GIVE_IN_AFTER_S:
+            if self.has_given_in:
                 self.learn(stretch, plant, burn_kg)
 
 

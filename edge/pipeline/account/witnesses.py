@@ -114,6 +114,9 @@ def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
     burn_kg, ratio = part.expected_kg * (match.ratio if match else 1.0), usual.disputed_ratio
     # The model's idle burn is only a default. If it is wrong, the ratio changes fast with the load near idle.
     idle_kg = plant.model_idle_kg_h * part.seconds / 3600
+    idle_room_kg = min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(part.seconds), 3 * idle_kg)
+    least_kg = _UNLEARNT_LESS * max(0.0, part.expected_kg - idle_kg)
+    unlearnt = Range(burn_kg, least_kg, _UNLEARNT_MORE * part.expected_kg + idle_room_kg)
     is_far_above_idle = (
         match and min(part.expected_kg, match.sums.basis * part.seconds / match.sums.seconds) > 3 * idle_kg
     )
@@ -127,9 +130,11 @@ def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
         wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / less - room_kg, burn_kg * _UNWATCHED_MORE)
         wide = wide._replace(high_kg=max(wide.high_kg, narrow.high_kg))
     else:
-        room_kg = min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(part.seconds), 3 * idle_kg)
-        least_kg = _UNLEARNT_LESS * max(0.0, min(burn_kg, part.expected_kg) - idle_kg)
-        narrow = wide = Range(burn_kg, least_kg, _UNLEARNT_MORE * max(burn_kg, part.expected_kg) + room_kg)
+        narrow = wide = unlearnt.covering(Range(0.0, _UNLEARNT_LESS * (burn_kg - idle_kg), _UNLEARNT_MORE * burn_kg))
+    # What was learnt at idle, where the model is rough, must not lead step by step to trust in a half-open bypass.
+    if narrow.low_kg < least_kg and not usual.has_given_in:
+        narrow = Range(burn_kg, least_kg, max(narrow.high_kg, part.expected_kg))
+        wide = wide.covering(unlearnt) if burn_kg < least_kg else wide
     return narrow, wide.covering(Range(0.0, ratio * burn_kg * _UNWATCHED_LESS, ratio * burn_kg / _UNWATCHED_LESS))
 
 

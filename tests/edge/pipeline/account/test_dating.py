@@ -11,7 +11,7 @@ from tests.support.plant import Plant
 OFF = {"is_gateway_on": False}
 
 
-@pytest.mark.parametrize("error_s", [-7200, -45, 600, 86_400 * 30])
+@pytest.mark.parametrize("error_s", [-86_400, -7200, -45, 600, 86_400 * 30])
 def test_fuel_waits_for_the_time_and_is_then_dated_truly(config, error_s):
     plant = Plant().run(300).run(7200, burn_kg_h=70, **OFF).boot("system", error_s).run(900, burn_kg_h=75)
     early = of_type(pipeline_for(config).feed(plant.events), Fuel)

@@ -218,6 +218,14 @@ def test_a_new_serial_number_shows_a_replacement_whose_count_looks_likely(tmp_pa
     assert ("replaced" in gen.causes) == (not recovered_kg)
 
 
+def test_the_range_holds_the_step_of_an_integer_flow(tmp_path):
+    (tmp_path / "own.toml").write_text('registers.mass_flow = { address = 0, type = "uint16", unit = "kg/h" }')
+    config = config_from(PLANT.replace('3, profile = "krohne-mfc400"', '3, profile = "own.toml"'), tmp_path)
+    frames = list(zip(("tx", "rx"), exchange(3, 3, 0, struct.pack(">H", 5)), strict=True))
+    gen = Account(run_pipeline(config, [((NOON_S + s) * 1000, "fuel", *f) for s in range(720) for f in frames]), "gen")
+    assert (gen.low_kg, gen.total_kg, gen.high_kg) == pytest.approx((0.8, 1.0, 1.2), abs=0.015)
+
+
 def test_a_volumetric_pair_with_no_temperatures_has_a_range_that_holds_warm_return_fuel(tmp_path):
     (tmp_path / "oval.toml").write_text('function = 4\nregisters.volume_flow = { address = 0, unit = "L/h" }')
     config = config_from(PLANT.replace('"krohne-mfc400"', '"oval.toml", density_kg_m3 = 850'), tmp_path)

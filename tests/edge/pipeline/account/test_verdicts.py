@@ -142,3 +142,33 @@ def test_a_meter_replaced_overnight_by_one_with_a_higher_count(config, meter, en
     plant.totals_kg[meter] += added_kg
     account, _ = judged(config, plant.boot().run(120, **STOPPED), engine)
     assert "disputed" in account.notes
+
+
+def test_totalisers_that_the_model_cannot_explain_stay_in_the_range(config):
+    plant = Plant().run(600).run(900, silent=EVERY, rpm=100).run(120)
+    assert judged(config, plant)[0].kg["recovered"] == pytest.approx(18, abs=0.01)
+
+
+def test_meters_on_the_engines_supply_leave_no_doubt_over_a_stop(config):
+    idling = {"rpm": 90, "sog_kn": 0, "burn_kg_h": 15}
+    plant = Plant().run(300).run(120, **idling).run(1200, silent={"feed", "spill"}, **STOPPED).run(120, **idling)
+    main, alerts = judged(config, plant.run(900, silent={"feed", "spill"}, **STOPPED))
+    assert (main.high_kg - main.low_kg < 1, main.notes, alerts) == (True, set(), set())
+    assert main.intervals[-1].cause == "The engine and its meters had no power."
+
+
+def test_a_generator_that_ran_at_both_ends_of_a_silence_did_not_rest(config):
+    plant = Plant(**STOPPED).run(300).run(7200, silent={"gen"}, held={"gen"}).run(120)
+    assert judged(config, plant, "gen")[0].seconds["missing"] == 7200
+
+
+def test_a_meter_that_answers_zeros_for_hours_and_counts_on(config):
+    plant = Plant(**STOPPED).run(300)
+    count_kg, plant.totals_kg["gen"] = plant.totals_kg["gen"], 0.0
+    plant.run(9000, shares={"gen": 0}).totals_kg["gen"] = count_kg + 45
+    assert judged(config, plant.run(120), "gen")[0].kg["recovered"] == pytest.approx(45, abs=0.4)
+
+
+def test_a_trace_of_air_in_the_return_widens_the_range(config):
+    plant = Plant().run(300).run(600, shares={"spill": 0.988}, densities_kg_m3={"spill": 830})
+    assert set(judged(config, plant)[0].kg) == {"measured"}
