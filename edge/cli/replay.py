@@ -16,7 +16,9 @@ from edge.capture.recordings.recording import Recording
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.formats.folder import write_output
+from edge.formats.wording import duration, range_text
 from edge.records.events import Event
+from edge.records.totals import FuelRange
 from edge.replay import Replay
 
 # A paced replay does not sit through a night with the power off.
@@ -111,8 +113,14 @@ def _summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         f"Distance {summary['distance_nm']:,.2f} nm, trips {summary['trips']}, alerts {len(summary['alerts'])}."
     )
     for engine, fuel in summary["fuel_kg"].items():
-        parts = [f"{fuel[part]:,.2f} {part}" for part in ("measured", "recovered", "estimated") if fuel[part]]
+        parts = [
+            f"{fuel[part]:,.2f} {part}" for part in ("measured", "recovered", "reported", "estimated") if fuel[part]
+        ]
         parts += [f"{fuel[f'{state}_s']:,} s {state}" for state in ("missing", "disputed") if fuel[f"{state}_s"]]
-        yield f"  {engine}: {fuel['total']:,.2f} kg" + (f" ({', '.join(parts)})" if parts else "")
+        made_of = f" ({', '.join(parts)})" if parts else ""
+        fuel_range = range_text(FuelRange(fuel["low"], fuel["high"]), 2)
+        yield f"  {engine}: {fuel['total']:,.2f} kg{made_of}, range {fuel_range}"
+        if fuel["causes"]:
+            yield f"    In doubt for {duration(fuel['doubt_s'])}: {' '.join(fuel['causes'])}"
     if summary["fuel_kg"]:
         yield f"  CO2: {summary['co2_kg']:,.1f} kg"

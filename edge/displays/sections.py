@@ -26,6 +26,12 @@ PARTS_EXPLAINED = (
     "which the engine may also have run."
 )
 
+_TRIP_NOTES = {
+    "started_in_gap": "A trip that started in a gap is counted from when she was first seen under way.",
+    "ended_in_gap": "A trip that ended in a gap is counted up to when she was last seen under way.",
+    "may_hide_berth": "A trip with a gap long enough for a stay at a berth may be several trips.",
+}
+
 # Gives the address of a span's own page, where there are such pages.
 LinkTo = Callable[[Span], str] | None
 
@@ -33,7 +39,7 @@ LinkTo = Callable[[Span], str] | None
 def fuel_cells(account: CoveredTotals, is_cut_short: bool = False) -> list[str]:
     """Every total goes with its range, its parts and its coverage. Put them in a `fuel_table`."""
     row = account.row
-    fuel_range = range_text(FuelRange(row["fuel_low_kg"], None)) if is_cut_short else range_cell(account)
+    fuel_range = range_cell(account, is_cut_short=is_cut_short)
     parts = [number(row[f"{kind}_kg"], 1) for kind in KINDS]
     return [number(row["fuel_kg"], 1), fuel_range, *parts, percent(row["coverage_pct"])]
 
@@ -50,11 +56,11 @@ def fuel_table(header: Sequence[str], rows: Sequence[Sequence[object]], total: S
     )
 
 
-def range_cell(account: CoveredTotals, decimals: int = 1) -> str:
+def range_cell(account: CoveredTotals, decimals: int = 1, is_cut_short: bool = False) -> str:
     """Where some of the time has no interval, the range is of the rest, and says so."""
     if not account.totals.sum("settled_s"):
         return UNKNOWN
-    known = account.range_so_far
+    known = FuelRange(account.range_so_far.low_kg, None) if is_cut_short else account.range_so_far
     text = range_text(known, decimals)
     if known.high_kg is None or account.row["fuel_high_kg"] is not None:
         return text
@@ -81,6 +87,7 @@ def hours(seconds: float) -> str:
 def headline(history: History) -> Section:
     row, totals = history.whole.row, history.whole.totals
     notices = [Notice(" ".join(["Provisional.", *history.provisional]))] if history.provisional else []
+    notices += map(Notice, _trip_notes([history.trip] if history.trip else []))
     if history.unverified_minutes:
         span = duration(60 * history.unverified_minutes)
         notices.append(Notice(f"The records of {span} are dated by the gateway's own clock, unconfirmed.", "quiet"))
@@ -92,7 +99,12 @@ def headline(history: History) -> Section:
     begins = f"; records begin {time_text(first_s, history.source.zone, start_s)}" if first_s > start_s else ""
     known_by = "metered or reported" if totals.sum("reported_s") else "metered"
     facts = [
-        Fact("Fuel", number(row["fuel_kg"], 0), "kg", fuel_note(range_cell(history.whole, 0), totals)),
+        Fact(
+            "Fuel",
+            number(row["fuel_kg"], 0),
+            "kg",
+            fuel_note(range_cell(history.whole, 0, _is_cut_short(history)), totals),
+        ),
         Fact("Coverage", number(row["coverage_pct"], 1), "%", f"of the time is {known_by}{begins}"),
         Fact("Volume", number(row["fuel_l"], 0), "L", "at 15 °C"),
         Fact("CO₂", number(row["co2_kg"], 0), "kg"),
@@ -120,7 +132,12 @@ def engines_section(history: History) -> Section:
     def cells(account: CoveredTotals) -> list[str]:
         row, gaps = account.row, ("missing_s", "pending_s")
         times = [duration(row[name]) if row[name] else "0" for name in gaps]
-        return [*fuel_cells(account), *times, number(row["fuel_l"], 0), number(row["co2_kg"], 0)]
+        return [
+            *fuel_cells(account, _is_cut_short(history)),
+            *times,
+            number(row["fuel_l"], 0),
+            number(row["co2_kg"], 0),
+        ]
 
     whole = history.whole
     if not history.basis.table.engines:
@@ -139,7 +156,8 @@ def engines_section(history: History) -> Section:
 
 def activity_section(history: History) -> Section:
     row, totals = history.whole.row, history.whole.totals
-    has_fuel, hides_assist = row["fuel_kg"] is not None, totals.assist_unknown_s > 0
+    hidden_s = history.basis.table.assist_unknown_s(totals, history.whole.spans)
+    has_fuel, hides_assist = row["fuel_kg"] is not None, hidden_s > 0
     rows = [
         [name.capitalize(), number(row[f"{name}_h"], 2), number(row[f"{name}_kg"] if has_fuel else None, 1)]
         for name in ACTIVITIES
@@ -149,7 +167,7 @@ def activity_section(history: History) -> Section:
         rows.append(["Activity unknown", UNKNOWN, number(unplaced_kg, 1)])
     blocks: list[Block] = [Table(["Activity", "Hours", "Fuel, kg"], rows)]
     if hides_assist:
-        blocks.append(f"For {duration(totals.assist_unknown_s)} under way, no sensor could have shown an assist.")
+        blocks.append(f"For {duration(hidden_s)}, a gap or a lack of sensors may hide an assist.")
     return Section("Activities", blocks, half=True)
 
 
@@ -193,9 +211,9 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
     trips = history.trips(span)
     rows: list[Sequence[object]] = [
         [
-            _linked(time_text(trip.start_s, zone), account.spans[0], link_to),
+            _linked(_trip_start(trip, zone), account.spans[0], link_to),
             _trip_end(trip, zone),
-            *fuel_cells(account, is_cut_short=trip.ended_in_gap),
+            *fuel_cells(account, trip.is_cut_short),
             number(account.row["co2_kg"], 0),
             number(account.row["distance_nm"] if trip.end_s is None else trip.distance_nm, 1),
             number(account.row["fuel_kg_per_nm"], 1),
@@ -207,8 +225,7 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
     notes = [] if span == history.period else [f"The latest {limit}; trips.csv has them all."]
     if any(account.seconds_in() > account.seconds_in(*history.period) for _, account in trips):
         notes.append("A trip that runs past an end of the period is shown whole.")
-    if any(trip.ended_in_gap for trip, _ in trips):
-        notes.append("A trip that ended in a gap is counted up to when she was last seen under way.")
+    notes += _trip_notes([trip for trip, _ in trips])
     advised = [(t.transit_kg, t.economical_kg, t.economical_extra_s or 0) for t, _ in trips if t.transit_kg]
     sailed_kg, economical_kg, extra_s = np.nansum(np.array([(0, 0, 0), *advised], float), axis=0)
     if economical_kg and sailed_kg - economical_kg >= 0.5:
@@ -221,11 +238,27 @@ def trips_section(history: History, limit: int, link_to: LinkTo = None) -> Secti
     return Section("Trips", [fuel_table(header, rows), *filter(None, [" ".join(notes)])])
 
 
+def _is_cut_short(history: History) -> bool:
+    return bool(history.trip and history.trip.is_cut_short)
+
+
+def _trip_notes(trips: Sequence[Trip]) -> list[str]:
+    return [note for mark, note in _TRIP_NOTES.items() if any(getattr(trip, mark) for trip in trips)]
+
+
+def _trip_start(trip: Trip, zone: tzinfo) -> str:
+    start = time_text(trip.start_s, zone)
+    return f"in a gap, before {start}" if trip.started_in_gap else start
+
+
 def _trip_end(trip: Trip, zone: tzinfo) -> str | Badge:
     if trip.end_s is None:
         return Badge("open")
     end = time_text(trip.end_s, zone, trip.start_s)
-    return Badge(f"in a gap, after {end}", "warn") if trip.ended_in_gap else end
+    text = f"in a gap, after {end}" if trip.ended_in_gap else end
+    if trip.may_hide_berth:
+        text += "; may be several trips"
+    return end if text == end else Badge(text, "warn")
 
 
 def _linked(text: str, span: Span, link_to: LinkTo) -> str | Hyperlink:

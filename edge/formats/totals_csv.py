@@ -14,10 +14,12 @@ from edge.records.doubt import cause_of
 from edge.records.roster import Roster
 from edge.records.times import iso_time
 from edge.records.totals import Totals, is_assist_known, local_days, share_out, span_of
-from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
+from edge.records.types import TRIP_MARKS, Alert, Fuel, Minute, Summary, Trip, Vessel
 
 Row = dict[str, Any]
 _AMOUNTS = ("fuel_kg", "measured_kg", "recovered_kg", "estimated_kg", "fuel_l", "co2_kg", "reported_kg")
+# A period's ends cut through minutes, so its rows are not counted more finely than this.
+_LEAST_GAP_S = 60
 _amounts_of = attrgetter("total_kg", *_AMOUNTS[1:])
 
 
@@ -52,6 +54,8 @@ class TotalsTable:
         self.displacement_t = vessel.displacement_t if vessel else None
         self.roster = roster
         self._watched_s = watched_s
+        self._is_tug = bool(vessel and vessel.vessel_type == "tug")
+        self._generators = {name for name, role in vessel.engines.items() if role == "auxiliary"} if vessel else set()
 
     @property
     def day_columns(self) -> list[str]:
@@ -69,7 +73,11 @@ class TotalsTable:
         watched_spans_s, own = self._watched(spans_s), own or {}
         watched_s = sum(end_s - start_s for start_s, end_s in watched_spans_s)
         settled_s = {name: totals.engine(name).settled_s for name in [*self.engines, *totals.engines]}
-        row = _figures(totals, self.engines, self.roster.uncovered_s(settled_s, watched_spans_s), self.displacement_t)
+        pending_s, hidden_s = (
+            self.roster.uncovered_s(settled_s, watched_spans_s),
+            self.assist_unknown_s(totals, spans_s),
+        )
+        row = _figures(totals, self.engines, pending_s, hidden_s, self.displacement_t)
         reported_kg = row.pop("reported_kg")
         low_kg, high_kg = totals.fuel_range(list(settled_s), not self.roster.uncovered_s(settled_s, spans_s))
         return (
@@ -78,9 +86,20 @@ class TotalsTable:
             | {"fuel_low_kg": low_kg, "fuel_high_kg": high_kg, "reported_kg": reported_kg}
             | {"doubt_s": round(totals.sum("doubt_s")), "causes": " | ".join(totals.causes())}
             | {f"{name}_unseen_h": _in_hours(totals.unseen_s(name, watched_s)) for name in self.engines}
-            | {"assist_unknown_h": _in_hours(totals.assist_unknown_s)}
+            | {"assist_unknown_h": _in_hours(hidden_s)}
             | own
         )
+
+    def assist_unknown_s(self, totals: Totals, spans_s: Sequence[tuple[int, int]]) -> float:
+        """The time that may hide an assist. A tug's gaps count, as far as her main engines burnt fuel in them."""
+        watched_spans_s = self._watched(spans_s)
+        gaps_s = sum(end_s - start_s for start_s, end_s in watched_spans_s) - totals.rows_s
+        if not self._is_tug or gaps_s < _LEAST_GAP_S:
+            return totals.assist_unknown_s
+        if mains := {name: totals.engine(name) for name in self.engines if name not in self._generators}:
+            pending_s = self.roster.uncovered_s({name: main.settled_s for name, main in mains.items()}, watched_spans_s)
+            gaps_s = min(gaps_s, pending_s + sum(main.unseen_work_s for main in mains.values()))
+        return totals.assist_unknown_s + (gaps_s if gaps_s >= _LEAST_GAP_S else 0)
 
     def day_row(self, totals: Totals, span_s: tuple[int, int]) -> Row:
         """The first and the last day of the records are of their recorded part."""
@@ -89,9 +108,9 @@ class TotalsTable:
 
     def trip_row(self, trip: Trip, totals: Totals, span_s: tuple[int, int]) -> Row:
         times = {"start": iso_time(trip.start_s), "end": trip.end_s and iso_time(trip.end_s)}
-        row = times | self.figures(totals, [span_s], _own_figures(trip)) | {"ended_in_gap": trip.ended_in_gap}
-        # She sailed on unseen after such a trip's `end`, and burnt more.
-        return row | {"fuel_high_kg": None} if trip.ended_in_gap else row
+        marks = {name: getattr(trip, name) for name in TRIP_MARKS}
+        row = times | self.figures(totals, [span_s], _own_figures(trip)) | marks
+        return row | {"fuel_high_kg": None} if trip.is_cut_short else row
 
     def _watched(self, spans_s: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
         first_s, last_s = self._watched_s
@@ -199,7 +218,9 @@ def _own_figures(trip: Trip) -> Row:
     return {"distance_nm": round(trip.distance_nm, 3), **hours, **dict(advice)}
 
 
-def _figures(totals: Totals, engines: list[str], pending_s: int, displacement_t: float | None) -> Row:
+def _figures(
+    totals: Totals, engines: list[str], pending_s: int, assist_unknown_s: float, displacement_t: float | None
+) -> Row:
     row: Row = dict.fromkeys(_AMOUNTS)
     row["missing_s"], row["pending_s"] = round(totals.sum("missing_s")), pending_s
     known = {name: _amounts_of(each) for name, each in totals.engines.items() if each.has_figure}
@@ -210,7 +231,7 @@ def _figures(totals: Totals, engines: list[str], pending_s: int, displacement_t:
         row[f"{name}_fuel_kg"] = round(known[name][0], 3) if name in known else None
         row[f"{name}_running_h"] = _in_hours(engine.running_s)
     row["distance_nm"] = round(totals.distance_nm, 3)
-    row |= _hours(totals.activity_s, totals.assist_unknown_s)
+    row |= _hours(totals.activity_s, assist_unknown_s)
     if engines:
         row |= {f"{name}_kg": kg for name, kg in activity_kg(totals).items()}
     if not (known or totals.activity_s or totals.distance_nm):  # nothing was seen at all
@@ -221,7 +242,7 @@ def _figures(totals: Totals, engines: list[str], pending_s: int, displacement_t:
 
 
 def activity_kg(totals: Totals) -> Row:
-    """With "unknown", they add up to all the fuel."""
+    """With "unknown", which has the fuel of the gaps, they add up to all the fuel."""
     amounts: Row = {name: totals.activity_kg.get(name, 0) for name in (*ACTIVITIES, "unknown")}
     if not is_assist_known(totals.activity_s, totals.assist_unknown_s):
         amounts |= {"assist": None, "unknown": amounts["unknown"] + amounts["assist"]}
@@ -248,6 +269,7 @@ def _rounded(figure: float | None, decimals: int) -> float | None:
 def _summary(seen: Survey, table: TotalsTable) -> Row:
     engines, spans_s = table.engines, [(seen.start_s, seen.end_s)]
     whole, period_s = seen.whole, seen.end_s - seen.start_s
+    assist_unknown_s = table.assist_unknown_s(whole, spans_s)
     each = {name: whole.engine(name) for name in engines}
     pending_s = {name: table.roster.uncovered_s({name: engine.settled_s}, spans_s) for name, engine in each.items()}
     return {
@@ -259,6 +281,7 @@ def _summary(seen: Survey, table: TotalsTable) -> Row:
             | {name: round(getattr(engine, name)) for name in ("missing_s", "disputed_s", "suspect_s", "doubt_s")}
             | {"pending_s": pending_s[name]}
             | dict(zip(("low", "high"), whole.fuel_range([name], not pending_s[name]), strict=True))
+            | {"causes": whole.causes([name])}
             for name, engine in each.items()
         },
         "fuel_l": {name: round(engine.fuel_l, 3) for name, engine in each.items()},
@@ -266,9 +289,9 @@ def _summary(seen: Survey, table: TotalsTable) -> Row:
         "unseen_h": {name: _in_hours(whole.unseen_s(name, period_s)) for name in engines},
         "co2_kg": round(whole.sum("co2_kg"), 3) if engines else None,
         "distance_nm": round(whole.distance_nm, 3),
-        "activity_h": _activity_h(whole.activity_s, whole.assist_unknown_s),
+        "activity_h": _activity_h(whole.activity_s, assist_unknown_s),
         "activity_kg": activity_kg(whole),
-        "assist_unknown_h": _in_hours(whole.assist_unknown_s),
+        "assist_unknown_h": _in_hours(assist_unknown_s),
         "fuel_kg_per_nm": _rounded(whole.fuel_kg_per_nm, 2),
         "efficiency_index": _rounded(whole.efficiency_index(table.displacement_t), 1),
         "trips": len(seen.trips),

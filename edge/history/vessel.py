@@ -51,6 +51,15 @@ class History:
     def whole(self) -> CoveredTotals:
         return CoveredTotals(self.basis, [self.period], self._totals)
 
+    @cached_property
+    def trip(self) -> Trip | None:
+        """The trip that the period is, if it is one."""
+        start_s, end_s = self.period
+        for trip, span in self.source.trips((start_s, start_s + 1)):
+            if span[0] == start_s and end_s in (span[1], min(span[1], self.source.recorded()[1])):
+                return trip
+        return None
+
     @property
     def is_empty(self) -> bool:
         return not (self._totals.activity_s or self._totals.sum("settled_s") or len(self.minutes))

@@ -16,6 +16,8 @@ from edge.records.types import Fuel, Minute, Summary
 
 # Assist hours are known while the time that may hide more is at most this share of them.
 ASSIST_TOLERANCE = 0.05
+# No tug's main engine works on less, so the fuel of a gap limits the assist that it can hide.
+_LEAST_WORKING_KG_H = 10.0
 
 
 class FuelRange(NamedTuple):
@@ -33,6 +35,13 @@ class CutInterval(Struct, frozen=True, array_like=True):
     fuel_kg: float
     low_kg: float
     high_kg: float  # infinite if it has no bound
+
+
+class CutGap(Struct, frozen=True, array_like=True):
+    """An interval with no known activity that lies only partly in a period."""
+
+    start_s: int
+    most_work_s: float  # in all of it
 
 
 class EngineTotals(Struct):
@@ -60,6 +69,10 @@ class EngineTotals(Struct):
     whole_high_kg: float = 0.0  # infinite if one has no bound
     cuts: list[tuple[CutInterval, int]] = []  # each with its seconds in the period
     unassessed_s: float = 0.0  # in records of format 1
+    reset_s: float = 0.0  # in intervals in which a totaliser was reset or replaced
+    # The parts of `unseen_work_s`.
+    whole_gaps_work_s: float = 0.0
+    cut_gaps: list[tuple[CutGap, int]] = []  # each with its seconds in the period
 
     @property
     def total_kg(self) -> float:
@@ -95,10 +108,29 @@ class EngineTotals(Struct):
         low_kg = sum(cut.low_kg for cut, seconds in seconds_of.items() if seconds >= cut.end_s - cut.start_s)
         return self.whole_low_kg + low_kg, self.whole_high_kg + sum(cut.high_kg for cut in seconds_of)
 
+    def add_gap(self, fuel: Fuel, seconds: int) -> None:
+        """`seconds` of an interval with no known activity lie in the period."""
+        length_s = fuel.end_s - fuel.start_s
+        most_kg = fuel.fuel_high_kg if is_in_doubt(fuel) else abs(fuel.fuel_kg)
+        most_work_s = length_s if most_kg is None else min(length_s, 3600 * max(most_kg, 0) / _LEAST_WORKING_KG_H)
+        if seconds == length_s:
+            self.whole_gaps_work_s += most_work_s
+        elif seconds:
+            self.cut_gaps.append((CutGap(fuel.start_s, most_work_s), seconds))
+
+    @property
+    def unseen_work_s(self) -> float:
+        """The longest that a main engine can have worked, by its fuel, while the activity was unknown."""
+        seconds_of: Counter[CutGap] = Counter()
+        for gap, seconds in self.cut_gaps:
+            seconds_of[gap] += seconds
+        return self.whole_gaps_work_s + sum(min(gap.most_work_s, seconds) for gap, seconds in seconds_of.items())
+
     def add(self, other: "EngineTotals") -> None:
         _add_numbers(self, other)
         _add(self.causes_s, other.causes_s)
         self.cuts += other.cuts
+        self.cut_gaps += other.cut_gaps
 
 
 class Totals(Struct):
@@ -129,7 +161,10 @@ class Totals(Struct):
         engine.co2_kg += share * fuel.co2_kg
         engine.disputed_s += seconds * ("disputed" in fuel.notes)
         engine.suspect_s += seconds * ("suspect" in fuel.notes)
+        engine.reset_s += seconds * ("reset" in fuel.notes)
         engine.add_range(fuel, round(seconds))
+        if not fuel.activity:
+            engine.add_gap(fuel, round(seconds))
         if is_in_doubt(fuel):
             engine.doubt_s += seconds
             _add(engine.causes_s, {cause_of(fuel): seconds})
@@ -175,10 +210,10 @@ class Totals(Struct):
             math.ceil(round(1000 * high_kg, 2)) / 1000 if is_bounded else None,
         )
 
-    def causes(self) -> list[str]:
-        """Of the time in doubt, the longest first."""
+    def causes(self, engines: Iterable[str] | None = None) -> list[str]:
+        """Of the time in doubt, the longest first. By default, of all engines."""
         causes_s: dict[str, float] = {}
-        for engine in self.engines.values():
+        for engine in map(self.engine, self.engines if engines is None else engines):
             _add(causes_s, engine.causes_s)
         return sorted(filter(None, causes_s), key=lambda cause: (-round(causes_s[cause]), cause))
 

@@ -107,7 +107,18 @@ class Trip(_Record):
     economical_kg: float | None = None
     economical_extra_s: int | None = None
     ended_in_gap: bool = False  # its true end was not seen, so `end_s` is only when she was last seen under way
-    assist_unknown_s: int = 0  # as in Minute
+    assist_unknown_s: int = 0  # as in Minute, and for a tug also the gaps inside the trip
+    started_in_gap: bool = False  # its true start was not seen, so `start_s` is only when she was first seen under way
+    may_hide_berth: bool = False  # a gap inside it was long enough for a stay, so it may be more than one trip
+
+    @property
+    def is_cut_short(self) -> bool:
+        """The true trip is longer by an unknown time, so its fuel has no high end."""
+        return self.started_in_gap or self.ended_in_gap
+
+
+# The fields of a Trip that say what a gap hid, in the order of their columns.
+TRIP_MARKS = ("ended_in_gap", "started_in_gap", "may_hide_berth")
 
 
 class Alert(_Record):

@@ -3,6 +3,7 @@
 from edge.records.channels import ACTIVITIES
 from edge.records.doubt import CAUSES_OF_FORMAT_1
 from edge.records.totals import ASSIST_TOLERANCE
+from edge.records.types import TRIP_MARKS
 from edge.shore.schema import IS_UNREAD
 
 # What the two databases spell differently.
@@ -41,6 +42,7 @@ def view_statements(dialect: str) -> list[str]:
         f"WHEN kind = '{word}' OR {holds('notes', word)} THEN '{cause}'" for word, cause in CAUSES_OF_FORMAT_1.items()
     )
     span = f"vessel, {time('start_s')} AS time, start_s, end_s"
+    marks = ", ".join(f"coalesce({name}, false) AS {name}" for name in TRIP_MARKS)
     views = {
         "v_readings": f"""vessel, {time("time_s")} AS time, time_s, channel,
             {number(item("readings", "place"))} AS value,
@@ -52,7 +54,7 @@ def view_statements(dialect: str) -> list[str]:
         "v_minutes": f"vessel, {time('time_s')} AS time, time_s, distance_nm, transit_nm, {activities} FROM minutes",
         "v_fuel": f"""{span}, engine, kind, activity, fuel_kg, fuel_l, co2_kg, replay, fuel_low_kg, fuel_high_kg,
             metered_kg, CASE WHEN cause <> '' THEN cause {old_causes} ELSE '' END AS cause FROM fuel""",
-        "v_trips": f"{span}, distance_nm, {activities}, coalesce(ended_in_gap, false) AS ended_in_gap FROM trips",
+        "v_trips": f"{span}, distance_nm, {activities}, {marks} FROM trips",
         "v_alerts": f"{span}, kind, subject, message FROM alerts",
         "v_vessels": f"""vessel, {time("last_contact_s")} AS last_contact, backlog,
             CASE WHEN overdue_s < {now()} THEN 'out of contact' ELSE state END AS presence,

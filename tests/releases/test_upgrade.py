@@ -51,7 +51,7 @@ def in_format_1(records):
     later = {
         Fuel: {"fuel_low_kg": None, "fuel_high_kg": None, "metered_kg": None, "cause": ""},
         Minute: {"running_unknown_s": {}, "assist_unknown_s": 0},
-        Trip: {"ended_in_gap": False, "assist_unknown_s": 0},
+        Trip: {"ended_in_gap": False, "assist_unknown_s": 0, "started_in_gap": False, "may_hide_berth": False},
     }
     return content(replace(each, **later[type(each)]) if type(each) in later else each for each in records)
 

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from edge.displays.report.closing import UNASSIGNED
 from edge.displays.report.jobs import Job
-from edge.formats.wording import number, range_text
+from edge.formats.wording import UNKNOWN, number, range_text
 from edge.history.coverage import KINDS
 from edge.history.doubts import Stretch, doubtful_stretches
 from edge.history.period import time_text
+from edge.history.totalisers import Totaliser
 from edge.history.vessel import History
-from edge.web.page import Block, Section, Table
+from edge.records.totals import Totals
+from edge.web.page import Badge, Block, Section, Table
+
+_BACKFLOW_KG = 1.0  # a sound counter may lose this much while nothing flows
 
 
 def doubts_sections(history: History, jobs: Sequence[Job], limit: int) -> Iterator[Section]:
@@ -46,7 +50,7 @@ def totalisers_sections(history: History) -> Iterator[Section]:
             number(opening.total_kg, 1),
             time_text(closing.time_s, zone),
             number(closing.total_kg, 1),
-            number(closing.total_kg - opening.total_kg if closing.time_s > opening.time_s else None, 1),
+            _difference(opening, closing, history.whole.totals),
         ]
         for opening, closing in history.totalisers()
     ]
@@ -54,9 +58,20 @@ def totalisers_sections(history: History) -> Iterator[Section]:
         header = ["Meter", "Engine", "Opened", "Opening, kg", "Closed", "Closing, kg", "Difference"]
         note = (
             "Each meter's own counter, as read by the times given. Supply less return is the engine's fuel between "
-            "those times, unless a counter was reset, wrapped round or replaced, or fuel is in doubt."
+            "those times. If one of an engine's counters was reset, wrapped round or replaced, there is no difference."
         )
         yield Section("Totalisers", [Table(header, rows), note])
+
+
+def _difference(opening: Totaliser, closing: Totaliser, totals: Totals) -> str | Badge:
+    """The records say which engine had a counter reset, but not which of its meters."""
+    if closing.time_s <= opening.time_s:
+        return UNKNOWN
+    engines, gain_kg = [totals.engine(end.engine) for end in (opening, closing)], closing.total_kg - opening.total_kg
+    if gain_kg < -_BACKFLOW_KG or any(engine.reset_s for engine in engines):
+        return Badge("reset or replaced", "warn")
+    text = number(gain_kg, 1)
+    return Badge(f"{text}, fuel in doubt", "warn") if any(engine.doubt_s for engine in engines) else text
 
 
 def _doubt_cells(stretch: Stretch) -> list[str]:

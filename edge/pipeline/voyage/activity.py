@@ -58,7 +58,7 @@ class ActivityState(Struct):
     has_left: bool = False
     berthed_s: int = 0
     waiting_s: int = 0  # declutched, away from her berth
-    making_way_s: int = 0
+    making_way_s: int = 0  # since her shafts stopped
     hidden_s: int = 0  # in which an assist could not have been seen
 
 
@@ -99,7 +99,7 @@ class Activity(RowStage):
         readings = (watch.readings(rows, shaft_rpm) for watch in self._watches)
         found = np.array(list(map(self._next, *(column.tolist() for column in columns), *readings))).T
         rows.put_value("activity", found[0].copy())
-        rows.put_work("activity/assist_unknown", found[1])
+        rows.put_work("activity/assist_unknown", found[1] * rows.heard)
         conditions, unpowered = found[2 : 2 + len(self._watches)], found[2 + len(self._watches) :]
         for at, (name, consumer) in enumerate(self._config.consumers.items()):
             speeds = [shaft_rpm[shaft] for shaft in consumer.shafts]
@@ -139,7 +139,8 @@ class Activity(RowStage):
         self._note_gap(time_s)
         state.still_s = state.still_s + 1 if ground_kn < STILL_KN else 0 if ground_kn > MOVING_KN else state.still_s
         state.blind_s = state.blind_s + 1 if isnan(ground_kn) else 0
-        state.making_way_s = state.making_way_s + 1 if ground_kn > _UNDER_WAY_KN else 0
+        is_coasting = ground_kn > _UNDER_WAY_KN and not shaft_level > 0
+        state.making_way_s = state.making_way_s + (shaft_level == 0) if is_coasting else 0
         if state.berth_at and not isnan(lat_deg):
             state.is_at_last_berth = apart_nm(state.berth_at, (lat_deg, lon_deg)) < SAME_PLACE_NM
         elif ground_kn > _UNDER_WAY_KN:
@@ -154,6 +155,8 @@ class Activity(RowStage):
     def _note_gap(self, time_s: int) -> None:
         state = self.state
         gap_s, state.time_s = time_s - (state.time_s or time_s), time_s
+        if gap_s > _BRIEF_HOLD_S:
+            state.making_way_s = 0
         if gap_s > _MOORED_S:
             state.still_s = _MOORED_S
             for engine in state.engines.values():
@@ -171,6 +174,7 @@ class Activity(RowStage):
             is_idling=state.activity <= IDLE and min(state.resting_s, state.steady_s) >= _STEADY_S,
             is_resting=ground_kn <= MOVING_KN and not state.activity > IDLE,
             has_speed=not state.blind_s,
+            is_moving=ground_kn > MOVING_KN,
             is_driven_unseen=shaft_level == 0 and state.making_way_s > _DRIVEN_S,
         )
         conditions, is_under_way = [], ground_kn > NEEDS_POWER_KN
@@ -217,7 +221,7 @@ class Activity(RowStage):
         """An assist shows only as much effort with little speed, so both must be known."""
         state = self.state
         if isnan(level):
-            is_hidden = activity > BERTH
+            is_hidden = activity != BERTH
         elif state.blind_s:
             is_hidden = isnan(activity)
         else:

@@ -7,11 +7,12 @@ from math import isnan, nan
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from edge.config.load import Config
 from edge.pipeline.decode.meters import FROZEN
 from edge.pipeline.rows import Rows
+from edge.pipeline.voyage.flow_levels import FAR_BELOW, FlowLevels
 from edge.records.channels import STOPPED_RPM, Quality
 from edge.records.types import Floats
 
@@ -23,8 +24,9 @@ _HEAVY_KG_PER_KWH = 0.15
 _RISE_S, _FALL_S, _IDLE_MEMORY_S = 120, 3600, 300
 _MARGINAL_S = 10  # a flow close to the least must last this long to start or stop the running hours
 _DRY_KG_H = 3.0  # a return line with less carries nothing
+_NO_CIRCULATION, _RETURN_MEMORY_S = 0.1, 60  # a supply below this share of the usual return is not pumped
 # Burn with the shaft stopped, as a multiple of the burn at idle with the shaft turning.
-_IDLE_LOW, _IDLE_HIGH, _LOADED = 1 / 3, 1.25, 3.0
+_IDLE_LOW, _IDLE_HIGH, _LOADED = FAR_BELOW, 1.25, 3.0
 _WARM_UP_S = 600
 # A shaft that the water turns is slower than any idle, or well behind the shaft that drives her.
 _BELOW_IDLE, _BEHIND = 0.2, 0.75
@@ -71,6 +73,7 @@ class Situation(NamedTuple):
     is_idling: bool  # steadily, at idle revs
     is_resting: bool  # seen to lie still, and not pushing
     has_speed: bool  # it is known
+    is_moving: bool
     is_driven_unseen: bool  # she keeps her way, though every shaft reads zero
 
 
@@ -89,6 +92,8 @@ class EngineState(Struct):
     boot_s: int = 0  # how much longer its instruments may take to boot
     total_kg: float = nan
     is_switched: bool = False  # in its last long silence the meter counted nothing, so it had no power
+    return_kg_h: float = 0.0  # what a pair usually sends back; 0 until seen
+    levels: FlowLevels = field(default_factory=FlowLevels)  # followed only while no tachometer speaks
 
     @property
     def seems_to_run(self) -> bool:
@@ -184,6 +189,10 @@ class EngineWatch:
         _follow_burning(state, net_kg_h, least_kg_h)
         if state.is_burning:
             _learn(state, reading, is_idling=is_turning and vessel.is_idling)
+            if self._is_pair and not is_dry and not isnan(reading.supply_kg_h):
+                state.return_kg_h += (reading.supply_kg_h - net_kg_h - state.return_kg_h) / _RETURN_MEMORY_S
+        if self.role == "propulsion" and isnan(reading.rpm):
+            state.levels.follow(net_kg_h, bool(state.is_burning))
         if is_turning:
             state.warming_s = 0
             return Condition.TRAILING if reading.is_slow and not state.is_burning else Condition.RUNNING
@@ -192,15 +201,49 @@ class EngineWatch:
             # Something drives her, so its meters may have been bypassed.
             is_doubtful = is_needed and self.role == "propulsion" and isnan(reading.rpm)
             return Condition.UNKNOWN if is_doubtful else Condition.STOPPED
-        return self._taking_fuel(state, reading, vessel, is_dry) if self._has_tachometer else Condition.RUNNING
+        if self._has_tachometer and (state.idle_kg_h or not isnan(reading.rpm)):
+            return self._taking_fuel(state, reading, vessel, is_dry)
+        return self._by_flow_alone(state, reading, vessel, is_dry, is_needed)
+
+    def _by_flow_alone(
+        self, state: EngineState, reading: Reading, vessel: Situation, is_dry: bool, is_needed: bool
+    ) -> Condition:
+        """Fuel seems to flow, and no tachometer has shown what it takes at idle. It may be a zero error."""
+        net_kg_h, levels = reading.net_kg_h, state.levels
+        is_alarming = self._is_alarming(reading)
+        if is_dry and reading.supply_kg_h < _NO_CIRCULATION * state.return_kg_h:
+            if is_needed and self.role == "propulsion":
+                return Condition.UNKNOWN
+            return Condition.LEAKING if is_alarming else Condition.STOPPED
+        if self.role != "propulsion":
+            return Condition.RUNNING  # a generator may never stop, so its lowest flow says nothing
+        is_at_floor = levels.is_at_floor(net_kg_h)
+        if not is_needed and levels.is_far_below_idle(net_kg_h, state.heavy_kg_h):
+            if not is_alarming and (is_at_floor or not vessel.is_moving):
+                return Condition.STOPPED
+            if is_at_floor or not (vessel.is_moving or vessel.is_away):
+                return Condition.UNKNOWN
+        is_circulating = self._is_pair and not is_dry
+        is_shown = is_needed or is_circulating or levels.is_enough_to_run(net_kg_h) or self._is_loaded(state, net_kg_h)
+        if is_at_floor and not is_shown:
+            return Condition.RUNNING if vessel.is_moving and is_alarming else Condition.UNKNOWN
+        levels.note_running()
+        return Condition.RUNNING
+
+    def _is_alarming(self, reading: Reading) -> bool:
+        """Whether this is too much flow for a stopped engine."""
+        return reading.net_kg_h > max(self._stopped_flow_kg_h, reading.error_kg_h)
+
+    def _is_loaded(self, state: EngineState, net_kg_h: float) -> bool:
+        return net_kg_h > _LOADED * (state.idle_kg_h or 2 * self._config.model.idle_kg_h)
 
     def _taking_fuel(self, state: EngineState, reading: Reading, vessel: Situation, is_dry: bool) -> Condition:
         """Fuel flows, and its tachometer reads zero or is silent."""
         net_kg_h, idle_kg_h = reading.net_kg_h, state.idle_kg_h
-        is_loaded = net_kg_h > _LOADED * (idle_kg_h or 2 * self._config.model.idle_kg_h)
+        is_loaded = self._is_loaded(state, net_kg_h)
         if is_loaded and vessel.is_driven_unseen:
             return Condition.TACHOMETER_STUCK
-        is_alarming = net_kg_h > max(self._stopped_flow_kg_h, reading.error_kg_h)
+        is_alarming = self._is_alarming(reading)
         # A running engine's pump circulates much more fuel than the engine burns.
         if state.idle_supply_kg_h:
             is_pump_stopped = is_dry and reading.supply_kg_h < _IDLE_LOW * state.idle_supply_kg_h

@@ -9,7 +9,16 @@ from msgspec import Struct, field
 from edge.config.load import Config
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
-from edge.pipeline.voyage.activity import ASSIST, BERTH, IDLE, LONGEST_PAUSE_S, MOVING_KN, STAY_S, TRANSIT
+from edge.pipeline.voyage.activity import (
+    ASSIST,
+    BERTH,
+    IDLE,
+    LONGEST_PAUSE_S,
+    MOVING_KN,
+    NEEDS_POWER_KN,
+    STAY_S,
+    TRANSIT,
+)
 from edge.pipeline.voyage.motion import SAME_PLACE_NM, Position, apart_nm, fixes_deg, ground_speed_kn
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Trip
@@ -19,7 +28,8 @@ from models.physics import STILL_KN
 _UNDER_WAY_S = 30
 _BLIND_S = 300  # with the GPS lost for this long under power, nothing can show that she stayed
 _ELSEWHERE_S = 15  # longer than a fix jumps for, beside a crane or a ship
-_SEEN_END_S = 30  # an end is seen if the berth follows within this time
+_SEEN_S = 30  # a start or an end is seen if the berth is seen within this time of it
+_STOP_S = 30  # the least that she takes to come alongside when making way, or to gather way again
 # After a longer gap, the sensors that show a berth may be the last to speak.
 _GAP_S, _WAKING_S = 120, 15
 
@@ -49,7 +59,10 @@ class Underway(Struct):
     advice: list[float] | None = None  # fuel as sailed, fuel at the economical speed, extra seconds
     berthed_s: int | None = None  # since when it has been at one
     is_announced: bool = False
-    assist_unknown_s: int = 0
+    assist_unknown_s: int = 0  # of the time in `activity_s`
+    started_in_gap: bool = False
+    may_hide_berth: bool = False
+    was_moving: bool = False  # at `end_s`
     # Until it is announced, the evidence that she has gone somewhere:
     origin: Position | None = None
     is_elsewhere: bool = False  # by the last fix
@@ -69,6 +82,8 @@ class TripState(Struct):
     last_span_s: tuple[int, int] | None = None
     time_s: int | None = None
     awake_s: int = 0  # from when the rows after the last gap are whole
+    watched_s: int = 0  # rows since the first, or since the last gap
+    berth_seen_s: int | None = None  # when she was last seen at a berth
 
 
 class Trips(RowStage):
@@ -79,6 +94,7 @@ class Trips(RowStage):
     def __init__(self, config: Config) -> None:
         # A ferry's call can be short; a tug may declutch for a moment in mid-job.
         self._berth_s = 20 if config.vessel.type == "ferry" else STAY_S
+        self._is_tug = config.vessel.type == "tug"
         self.state = TripState()
 
     def process(self, rows: Rows) -> list[Trip]:
@@ -96,26 +112,42 @@ class Trips(RowStage):
     def _next(self, row: _Row) -> list[Trip]:
         state, trip, time_s, records = self.state, self.state.trip, row.time_s, []
         if time_s - (state.time_s or time_s) > _GAP_S:
-            state.awake_s = time_s + _WAKING_S
-        state.time_s = time_s
+            state.awake_s, state.watched_s = time_s + _WAKING_S, 0
+        state.time_s, state.watched_s = time_s, state.watched_s + 1
+        if row.activity == BERTH and state.watched_s > _WAKING_S:
+            state.berth_seen_s = time_s
         if trip and trip.berthed_s is None and row.activity == BERTH:
             trip.berthed_s = time_s
         # Time with the gateway off counts too: it is often switched off soon after berthing.
         if trip and (time_s - trip.end_s > LONGEST_PAUSE_S or time_s - (trip.berthed_s or time_s) >= self._berth_s):
             records, trip = self.close_spans(), None
-        if trip and row.assist_unknown == 1:
+        if trip and row.assist_unknown == 1 and not isnan(row.activity):
             trip.assist_unknown_s += 1
         is_waking = 0 < state.awake_s - time_s <= _WAKING_S
         if row.activity > IDLE or (row.activity == IDLE and not (trip and is_waking)):
-            trip = state.trip = trip or Underway(time_s, time_s)
+            trip = state.trip = trip or self._begin(time_s)
+            self._note_pause(trip, row)
             _extend(trip, row)
             if not trip.is_announced and _has_gone_somewhere(trip, row):
                 trip.is_announced = True
-                records.append(Trip(trip.start_s))
+                records.append(Trip(trip.start_s, started_in_gap=trip.started_in_gap))
         elif trip and row.activity != BERTH and row.distance_nm > 0:
             trip.distance_nm += row.distance_nm
-            trip.end_s = trip.end_s if is_waking else time_s + 1
+            if not is_waking:
+                self._note_pause(trip, row)
+                trip.end_s = time_s + 1
         return records
+
+    def _begin(self, time_s: int) -> Underway:
+        seen_s = self.state.berth_seen_s
+        return Underway(time_s, time_s, started_in_gap=seen_s is None or abs(time_s - seen_s) > _SEEN_S)
+
+    def _note_pause(self, trip: Underway, row: _Row) -> None:
+        """She is seen under way. If she had time for a stay since she last was, this may be another trip."""
+        is_moving = row.ground_kn > NEEDS_POWER_KN
+        spare_s = row.time_s - trip.end_s - _STOP_S * (trip.was_moving + is_moving)
+        trip.may_hide_berth |= spare_s > self._berth_s
+        trip.was_moving = is_moving
 
     def close_spans(self) -> list[Trip]:
         trip, self.state.trip = self.state.trip, None
@@ -124,8 +156,10 @@ class Trips(RowStage):
         self.state.last_span_s = trip.start_s, trip.end_s
         activity_s = {name: seconds for name, seconds in zip(ACTIVITIES, trip.activity_s, strict=True) if seconds}
         record = Trip(trip.start_s, trip.end_s, round(trip.distance_nm, 4), activity_s)
-        record.ended_in_gap = trip.berthed_s is None or trip.berthed_s - trip.end_s > _SEEN_END_S
-        record.assist_unknown_s = trip.assist_unknown_s
+        record.ended_in_gap = trip.berthed_s is None or trip.berthed_s - trip.end_s > _SEEN_S
+        record.started_in_gap, record.may_hide_berth = trip.started_in_gap, trip.may_hide_berth
+        unseen_s = trip.end_s - trip.start_s - sum(trip.activity_s)
+        record.assist_unknown_s = trip.assist_unknown_s + (unseen_s if self._is_tug and unseen_s > _SEEN_S else 0)
         if trip.advice:
             record.transit_kg, record.economical_kg = round(trip.advice[0], 3), round(trip.advice[1], 3)
             record.economical_extra_s = round(trip.advice[2])

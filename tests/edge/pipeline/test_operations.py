@@ -303,6 +303,64 @@ def test_a_trip_says_when_its_end_was_not_seen(tmp_path, off_s):
     assert trip.ended_in_gap == bool(off_s) and trip.end_s - NOON_S == about(340)
 
 
+@pytest.mark.parametrize(
+    ("berth_s", "off_s", "is_unseen"), [(100, 0, False), (100, 60, True), (100, 700, True), (0, 0, True)]
+)
+def test_a_trip_says_when_its_start_was_not_seen(tmp_path, berth_s, off_s, is_unseen):
+    boat = Boat().run(berth_s, **STOPPED).run(off_s, is_gateway_on=False).run(200).run(100, **STOPPED)
+    records = run_pipeline(config_from(PLANT, tmp_path), boat.events)
+    assert [(trip.started_in_gap, trip.ended_in_gap) for trip in of_type(records, Trip)] == [(is_unseen, False)] * 2
+
+
+def test_a_gps_that_speaks_first_after_a_boot_does_not_show_a_berth(tmp_path):
+    boat = Boat().run(100, **STOPPED).run(700, is_gateway_on=False).run(3, **KEY_OFF).run(200)
+    assert [trip.started_in_gap for trip in outcome(boat, tmp_path).trips] == [True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "off_s", "may_hide_berth", "unknown_s"),
+    [("tug", 10, False, 0), ("tug", 120, False, 120), ("tug", 500, True, 500), ("launch", 500, True, 0)],
+)
+def test_a_gap_inside_a_trip_may_hide_a_berth_or_an_assist(tmp_path, kind, off_s, may_hide_berth, unknown_s):
+    boat = Boat().sail().run(off_s, is_gateway_on=False).run(100).run(100, **STOPPED)
+    (trip,) = outcome(boat, tmp_path, PLANT.replace('"tug"', f'"{kind}"')).trips
+    assert (trip.may_hide_berth, trip.is_cut_short) == (may_hide_berth, False)
+    assert trip.assist_unknown_s == pytest.approx(unknown_s, rel=0.1)
+
+
+def test_a_fire_pump_started_while_she_coasts_is_no_fault_of_the_tachometer(tmp_path):
+    pumping = DECLUTCHED | {"burn_kg_h": 150}
+    found = outcome(Boat().sail().run(70, **pumping | {"sog_kn": 4}).run(300, **pumping), tmp_path)
+    assert found.alerts == [] and found.activity_s["transit"] == about(180)
+
+
+NO_TACHOMETER = PLANT.partition("[shafts]")[0]
+ONE_METER = re.sub(r"spill = .*", "", NO_TACHOMETER).replace('supply = "feed", return = "spill"', 'meter = "feed"')
+
+
+@pytest.mark.parametrize(
+    ("text", "spill_kg_h", "error_kg_h", "unknown_s"),
+    [(NO_TACHOMETER, 360, 4, 100), (ONE_METER, 0, 2, 100), (ONE_METER, 0, 4, 900), (ONE_METER, 0, 0, 0)],
+    ids=["a pair", "one meter", "too much to be sure", "sound"],
+)
+def test_with_no_tachometer_a_zero_error_is_no_running_hours(tmp_path, text, spill_kg_h, error_kg_h, unknown_s):
+    boat, stopped = Boat(has_tachometer=False, spill_kg_h=spill_kg_h), STOPPED | {"burn_kg_h": error_kg_h}
+    boat.run(100, **stopped)
+    for _ in range(2):
+        boat.run(60, **IDLING).run(300).run(40, **IDLING).run(400, **stopped)
+    found = outcome(boat, tmp_path, text)
+    assert found.running_s["main"] == about(800) and found.running_unknown_s["main"] == about(unknown_s)
+    assert len(found.trips) == 2
+
+
+def test_a_small_idle_that_was_first_taken_for_a_floor_counts_once_the_engine_has_stopped(tmp_path):
+    idling = IDLING | {"burn_kg_h": 2.5}
+    boat = Boat(has_tachometer=False, spill_kg_h=0).run(100, **idling).run(100, burn_kg_h=10).run(400, burn_kg_h=30)
+    before = outcome(boat.run(100, **STOPPED), tmp_path, ONE_METER)
+    assert (before.running_s["main"], before.running_unknown_s["main"]) == (about(500), about(100))
+    assert outcome(boat.run(200, **idling), tmp_path, ONE_METER).running_s["main"] == about(700)
+
+
 @pytest.mark.parametrize(("kind", "has_sensors", "unknown_s"), [("tug", 1, 0), ("tug", 0, 275), ("launch", 0, 0)])
 def test_with_only_a_gps_a_tugs_assists_are_unknown(tmp_path, kind, has_sensors, unknown_s):
     boat = Boat().run(100, **STOPPED).run(100).run(100, **PUSHING).run(100)

@@ -78,6 +78,8 @@ STREAMS = st.one_of(
             NUMBERS,
             transit_kg=st.none() | NUMBERS,
             ended_in_gap=st.booleans(),
+            started_in_gap=st.booleans(),
+            may_hide_berth=st.booleans(),
         )
         | st.builds(Alert, st.just("long_idle"), TEXT, TIMES, TEXT)
         | st.builds(make_vessel, TIMES),

@@ -15,3 +15,5 @@ def upgrade() -> None:
     op.add_column("minutes", Column("assist_unknown_s", BigInteger))
     op.add_column("trips", Column("ended_in_gap", Boolean))
     op.add_column("trips", Column("assist_unknown_s", BigInteger))
+    op.add_column("trips", Column("started_in_gap", Boolean))
+    op.add_column("trips", Column("may_hide_berth", Boolean))
