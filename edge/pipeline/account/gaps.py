@@ -121,9 +121,11 @@ class Gap:
         supplied_kg = self._supplied_kg + 2 * stretch.step_kg
         running_on_kg = min(before_kg_h, after_kg_h) * self._hours * self._ran_at_both_ends
         is_a_night = longest_s(stretch) > _SHORTEST_REST_S and 2 * stretch.off_s > stretch.length_s
-        if self._was_rest and (is_a_night or not self._ran_at_both_ends):
-            return None
         ran_on = self._ran_on()
+        if self._was_rest and (is_a_night or not self._ran_at_both_ends):
+            # One key may have stopped the engine and the gateway together, or the meters may have lost power.
+            was_cut_off = self._burns_kg_h[0] > TRICKLE_KG_H and supplied_kg < before_kg_h * _RUN_DOWN_S / 3600
+            return Objection(None, ran_on) if was_cut_off and not is_a_night else None
         run_down_kg = min(running_on_kg / 10, before_kg_h * _RUN_DOWN_S / 3600)
         if supplied_kg < run_down_kg and not stretch.is_untimed:
             return Objection(Cause.STALLED, ran_on, overrules=True)

@@ -159,7 +159,8 @@ def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range
     metered_kg, modelled = metered and metered.kg, by_tachometer(stretch, plant, usual)
     known_s = modelled.seconds + stretch.seconds_with(STOPPED if stretch.is_seen else UNPOWERED)
     burn = modelled.possible.plus(Range(0.0, 0.0, plant.ceiling_kg(longest_s(stretch) - known_s)))
-    if Cause.UNCONFIRMED in causes and metered:  # it may be right, though nothing showed why
+    may_be_leak = Cause.FROZEN in causes and not stretch.is_seen and stretch.seconds_with(STOPPED) > 0
+    if metered and (Cause.UNCONFIRMED in causes or may_be_leak):  # it may be right, though nothing showed why
         burn = burn.covering(metered)
     if 2 * known_s > stretch.length_s:
         return Verdict("estimated", burn, metered_kg, causes)

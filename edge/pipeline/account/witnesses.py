@@ -133,7 +133,7 @@ def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
         narrow = wide = unlearnt.covering(Range(0.0, _UNLEARNT_LESS * (burn_kg - idle_kg), _UNLEARNT_MORE * burn_kg))
     # What was learnt at idle, where the model is rough, must not lead step by step to trust in a half-open bypass.
     if narrow.low_kg < least_kg and not usual.has_given_in:
-        narrow = Range(burn_kg, least_kg, max(narrow.high_kg, part.expected_kg))
+        narrow = Range(burn_kg, least_kg, max(narrow.high_kg, least_kg * plant.usual_factor))
         wide = wide.covering(unlearnt) if burn_kg < least_kg else wide
     return narrow, wide.covering(Range(0.0, ratio * burn_kg * _UNWATCHED_LESS, ratio * burn_kg / _UNWATCHED_LESS))
 

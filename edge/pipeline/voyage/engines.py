@@ -87,6 +87,7 @@ class EngineState(Struct):
     is_burning: bool | None = None  # by the meters' last reading; None after a gap
     marginal_s: int = 0
     warming_s: int = 0
+    declutched_s: int = 0  # a few seconds may be only a silent meter's last reading, held over
     silent_s: int = 0
     is_lost: bool = False  # its meters were silent while it ran, so their silence is a failure
     boot_s: int = 0  # how much longer its instruments may take to boot
@@ -166,6 +167,7 @@ class EngineWatch:
             state.boot_s = max(state.boot_s - 1, 0)
         else:
             state.boot_s = min(state.boot_s + 1, _BOOT_S)
+        state.declutched_s = state.declutched_s + 1 if condition in (Condition.DECLUTCHED, Condition.PUMPING) else 0
         state.condition = int(condition)
         return condition
 
@@ -277,7 +279,7 @@ class EngineWatch:
             # One key can stop an engine and its instruments in the same second, but not in the middle of its work.
             if self.role != "propulsion":
                 state.is_lost = not state.is_switched
-            elif state.condition in (Condition.DECLUTCHED, Condition.PUMPING) and not isnan(reading.rpm):
+            elif state.declutched_s > _TOGETHER_S and not isnan(reading.rpm):
                 state.is_lost = vessel.is_away
             else:
                 state.is_lost = not (vessel.is_resting or reading.rpm < STOPPED_RPM)

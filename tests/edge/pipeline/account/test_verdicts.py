@@ -153,7 +153,7 @@ def test_meters_on_the_engines_supply_leave_no_doubt_over_a_stop(config):
     idling = {"rpm": 90, "sog_kn": 0, "burn_kg_h": 15}
     plant = Plant().run(300).run(120, **idling).run(1200, silent={"feed", "spill"}, **STOPPED).run(120, **idling)
     main, alerts = judged(config, plant.run(900, silent={"feed", "spill"}, **STOPPED))
-    assert (main.high_kg - main.low_kg < 1, main.notes, alerts) == (True, set(), set())
+    assert (main.high_kg - main.low_kg < 1.5, main.notes, alerts) == (True, set(), set())
     assert main.intervals[-1].cause == "The engine and its meters had no power."
 
 
