@@ -69,7 +69,8 @@ class Gap:
     def objections(self) -> list[Objection]:
         stretch = self._stretch
         found = [self._of_the_pair(), self._of_the_tachometer(), self._of_a_fault()]
-        was_switched_off = stretch.seconds_with(UNPOWERED) >= _NEARLY_ALL * stretch.length_s - _RUN_DOWN_S > 0
+        unmetered_s = _RUN_DOWN_S + self._modelled.seconds
+        was_switched_off = 0 < stretch.seconds_with(UNPOWERED) >= _NEARLY_ALL * stretch.length_s - unmetered_s
         if stretch.is_gap and not self._is_all_modelled:
             found.append(self._of_a_lone_meter())
             found.append(None if was_switched_off else self._of_the_ends() or self._of_the_distance())
@@ -120,11 +121,15 @@ class Gap:
         stretch, (before_kg_h, after_kg_h) = self._stretch, self._supplies_kg_h
         supplied_kg = self._supplied_kg + 2 * stretch.step_kg
         running_on_kg = min(before_kg_h, after_kg_h) * self._hours * self._ran_at_both_ends
-        is_a_night = longest_s(stretch) > _SHORTEST_REST_S and 2 * stretch.off_s > stretch.length_s
+        # A generator whose meter alone was silent has no such excuse.
+        is_a_night = longest_s(stretch) > _SHORTEST_REST_S and (
+            self._plant.is_main or 2 * stretch.off_s > stretch.length_s
+        )
         ran_on = self._ran_on()
-        if self._was_rest and (is_a_night or not self._ran_at_both_ends):
-            # One key may have stopped the engine and the gateway together, or the meters may have lost power.
-            was_cut_off = self._burns_kg_h[0] > TRICKLE_KG_H and supplied_kg < before_kg_h * _RUN_DOWN_S / 3600
+        if self._was_rest and (is_a_night or self._plant.is_main or not self._ran_at_both_ends):
+            # One key may have stopped the engine and its instruments together, or only they may have lost power.
+            least_kg = max(_RAN_ON_SHARE * running_on_kg, before_kg_h * _RUN_DOWN_S / 3600)
+            was_cut_off = self._burns_kg_h[0] > TRICKLE_KG_H and supplied_kg < least_kg
             return Objection(None, ran_on) if was_cut_off and not is_a_night else None
         run_down_kg = min(running_on_kg / 10, before_kg_h * _RUN_DOWN_S / 3600)
         if supplied_kg < run_down_kg and not stretch.is_untimed:

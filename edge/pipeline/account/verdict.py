@@ -35,6 +35,7 @@ from edge.pipeline.account.witnesses import (
 from edge.records.types import FuelKind
 
 _COMPARABLE_S = 20
+_NEGLIGIBLE_KG = 0.01
 
 
 class Verdict(NamedTuple):
@@ -202,7 +203,7 @@ def departure_of(
     """None if the stretch says nothing of the meters. Also gives the metered burn as a ratio to the expected."""
     if stretch.is_seen and verdict.kind != "measured":
         return Departure.FAR, None
-    is_declutched = stretch.seconds_with(SHAFT_STOPPED) and plant.is_pair and min(stretch.flowed_kg) > 0
+    is_declutched = plant.is_pair and min(stretch.flowed_kg) > 0 and not stretch.seconds_with(TURNING)
     stopped_s = stretch.seconds_with(STOPPED) + (0 if is_declutched else stretch.seconds_with(SHAFT_STOPPED))
     if not stretch.is_seen or stretch.length_s - stopped_s < _COMPARABLE_S:
         return None, None
@@ -210,6 +211,7 @@ def departure_of(
     if expected is None or expected.usual.kg <= 0:
         return Departure.NONE, None
     (middle_kg, low_kg, high_kg), burn = expected.usual, _totalisers_or_flow(stretch, plant, usual)[0]
+    burn = burn.plus(Range(0.0, -_NEGLIGIBLE_KG, _NEGLIGIBLE_KG))
     has_model = stretch.seconds_with(TURNING) >= _COMPARABLE_S
     if not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
         departure = Departure.FAR
