@@ -115,12 +115,12 @@ def is_suspect(stretch: Stretch, plant: Plant, usual: Usual) -> bool:
 
 
 def is_light(stretch: Stretch, plant: Plant, usual: Usual) -> bool:
-    return air_share(stretch, plant, usual) > _LIGHT_SHARE
+    return usual.density_or_stated(plant) > (1 + _LIGHT_SHARE) * density_of(stretch)
 
 
 def air_share(stretch: Stretch, plant: Plant, usual: Usual) -> float:
     """By how much the supply is lighter than usual, if that is more than noise. Air makes a meter read as much low."""
-    share = usual.density_or_stated(plant) / density_of(stretch) - 1
+    share = (usual.density_15c_kg_m3 if usual.is_density_known else plant.density_15c_kg_m3) / density_of(stretch) - 1
     return share if share > _NOISE_SHARE else 0.0
 
 

@@ -33,7 +33,7 @@ _STEADY_SHARE, _FAIR_TIDE_SHARE = 0.88, 0.7
 # Shares of what it would have burnt by running on as at the ends. A generator's load changes less than a main engine's.
 _RAN_ON_SHARE, _GENERATOR_RAN_ON_SHARE = 0.6, 0.9
 _RAN_ON_MULTIPLE = 2.0  # the most that it can then have burnt, if it kept to the same work
-_BOOT_S = 300  # meters may start this long before the gateway does
+_BOOT_S = 180  # meters may start this long before the gateway does, and last half as long after it fails
 _BOOT_WARNING_S = 60  # and may warn for this long as they do
 _RUN_DOWN_S = 20  # no engine stops on less than this much of its flow
 # An engine that stops with the gateway, and runs again when that is back, rests for longer than this.
@@ -64,7 +64,7 @@ class Gap:
         self._burns_kg_h = [plant.net(end.flows_kg_h) for end in self._ends]
         self._supplies_kg_h = [plant.supplied(end.flows_kg_h) for end in self._ends]
         self._ran_at_both_ends = min(self._burns_kg_h) > TRICKLE_KG_H
-        self._was_rest = _was_rest(self._ends, stretch.distance_nm)
+        self._was_rest = _was_rest(self._ends, stretch)
 
     def objections(self) -> list[Objection]:
         stretch = self._stretch
@@ -138,22 +138,13 @@ class Gap:
         if distance and (self._is_passage() or self._counted.high_kg < distance.low_kg):
             return None  # the distance is the better witness
         booting_s = min(_BOOT_S, longest_s(stretch) / 2)
-        has_only_booted = supplied_kg < (after_kg_h * booting_s + before_kg_h * min(_RUN_DOWN_S, booting_s / 2)) / 3600
-        has_only_booted &= not self._has_just_left()
+        has_only_booted = supplied_kg < (after_kg_h * booting_s + before_kg_h * booting_s / 2) / 3600
         ran_at_an_end = max(self._burns_kg_h) > TRICKLE_KG_H
         if supplied_kg < _RAN_ON_SHARE * running_on_kg or (has_only_booted and ran_at_an_end and not self._was_rest):
             return Objection(Cause.TOO_LITTLE, ran_on)
         if not self._plant.is_main and supplied_kg < _GENERATOR_RAN_ON_SHARE * running_on_kg:
             return Objection(None, exactly(max(self._burns_kg_h) * self._hours))
         return None
-
-    def _has_just_left(self) -> bool:
-        """The engine was stopped before the gap, and the little fuel that was counted takes her just this far."""
-        before_kg_h, after_kg_h = self._burns_kg_h
-        if before_kg_h > TRICKLE_KG_H or after_kg_h < TRICKLE_KG_H:
-            return False
-        paid_nm, sailed = self._counted.kg / after_kg_h * self._ends[1].sog_kn, sailed_nm(self._stretch)
-        return sailed > _ONE_PLACE_NM and paid_nm / _AGREEING_FACTOR < sailed < paid_nm * _AGREEING_FACTOR
 
     def _ran_on(self) -> Range:
         """What it may have burnt if its meters were off. A main engine that was not at rest may have done anything."""
@@ -202,9 +193,10 @@ class Gap:
         return Objection(Cause.WARNING if has_warned else Cause.NEAR_FAULT, self._modelled.possible.plus(unwatched))
 
 
-def _was_rest(ends: tuple[Scene, Scene], seen_nm: float) -> bool:
+def _was_rest(ends: tuple[Scene, Scene], stretch: Stretch) -> bool:
     """It began and ended at rest, and nothing shows that she moved. The account assumes that this was rest."""
-    if any(end.activity in ("transit", "assist") or end.sog_kn > _STILL_KN for end in ends):
+    activities = {part.activity for part in stretch.parts} | {end.activity for end in ends}
+    if activities & {"transit", "assist"} or any(end.sog_kn > _STILL_KN for end in ends):
         return False
     moved_nm = distance_nm(*ends)
-    return (isnan(moved_nm) or moved_nm < _ONE_PLACE_NM) and seen_nm < _ONE_PLACE_NM
+    return (isnan(moved_nm) or moved_nm < _ONE_PLACE_NM) and stretch.distance_nm < _ONE_PLACE_NM

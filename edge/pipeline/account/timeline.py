@@ -72,7 +72,8 @@ def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
         time_share = seconds / stretch.length_s
         share = weight / whole if whole else time_share
         least_kg = max(0.0, low_kg * share - unplaced_kg)
-        burn = Range(figure_kg * share, least_kg, figure_kg * share + (high_kg - figure_kg) * time_share + unplaced_kg)
+        above_kg = (high_kg - figure_kg) * max(share, time_share) + unplaced_kg
+        burn = Range(figure_kg * share, least_kg, figure_kg * share + above_kg)
         metered_kg = None if verdict.metered_kg is None else verdict.metered_kg * share
         interval = Interval(start_s, start_s + seconds, verdict.kind, burn, metered_kg, verdict.causes, activity)
         interval.is_integrated, start_s = is_integrated, start_s + seconds

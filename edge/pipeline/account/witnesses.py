@@ -142,16 +142,18 @@ def by_supply(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
     """The burn that has gone with this supply flow before. A pump may circulate with none, so the low end is zero."""
     supplied_kg, known = plant.supplied(stretch.counted_kg), usual.by_supply.known
     match = usual.by_supply.near(3600 * supplied_kg / stretch.length_s)
-    if not match or supplied_kg <= 0 or sum(sums.seconds for sums in known) < _SUPPLY_KNOWN_AFTER_S:
-        return None
+    is_learnt = sum(sums.seconds for sums in known) >= _SUPPLY_KNOWN_AFTER_S
     ratios = [sums.burn_kg / sums.basis for sums in known]
     for scene in filter(None, (stretch.before, stretch.after)):
         if (supply_kg_h := plant.supplied(scene.flows_kg_h)) > 0:
             ratios.append(plant.net(scene.flows_kg_h) / supply_kg_h)
+            is_learnt |= scene.activity in ("transit", "assist")  # one end at work will do, until more is known
+    if not is_learnt or supplied_kg <= 0:
+        return None
     most_kg = supplied_kg * (_UNWATCHED_MORE * max(ratios) + _SUPPLY_ROOM)
     if stretch.is_seen:
         most_kg = _most_with_an_engine_pump(supplied_kg, stretch.length_s, known) or _UNWATCHED_MORE * most_kg
-    return Range(supplied_kg * match.ratio, 0.0, most_kg)
+    return Range(supplied_kg * (match.ratio if match else max(ratios)), 0.0, most_kg)
 
 
 def _most_with_an_engine_pump(supplied_kg: float, seconds: int, known: list[Sums]) -> float | None:
