@@ -14,6 +14,7 @@ from edge.pipeline.account.evidence import (
     TRAILING,
     TRICKLE_KG_H,
     TURNING,
+    UNKNOWN,
     UNPOWERED,
     Stretch,
 )
@@ -85,19 +86,31 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
             causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
     elif stretch.is_disputed and max(stretch.flowed_kg) > 0:
         burn, causes = burn.covering(_if_misread(metered, stretch, plant, None)), (*causes, Cause.NEAR_FAULT)
-    if metered.high_kg < 0:  # too little to be sure of, but the two lines may be swapped
-        burn = burn.covering(exactly(-metered.low_kg))
     if Cause.UNDRIVEN in stretch.faults:
         burn, causes = burn._replace(high_kg=by_rating(stretch, plant)), (*causes, Cause.UNDRIVEN)
-    if Cause.WARNING not in causes:  # a check that failed too briefly or too slightly to count still widens the range
-        air_kg = checks.air_share(stretch, plant, usual) * plant.supplied(stretch.flowed_kg)
-        burn = burn.covering(metered.plus(Range(0.0, -stretch.failed_kg, stretch.failed_kg + air_kg)))
+    if Cause.WARNING not in causes:
+        burn = burn.covering(_with_slight_doubts(metered, stretch, plant, usual))
     if stretch.seconds_with(STOPPED, SHAFT_STOPPED) == stretch.length_s and metered.low_kg <= 0:
         burn = burn._replace(kg=0.0)  # the difference is the meters' own error
     elif stretch.seconds_with(STOPPED) == stretch.length_s:
         is_leak = metered.low_kg > TRICKLE_KG_H * stretch.length_s / 3600 + sum(stretch.rough_kg)
         burn, causes = burn.covering(NOTHING), (*causes, *[Cause.LEAK] * is_leak)
     return Verdict("measured", burn, metered.kg, causes)
+
+
+def _with_slight_doubts(metered: Range, stretch: Stretch, plant: Plant, usual: Usual) -> Range:
+    """What is too brief or too slight to be called a doubt still widens the range."""
+    air_kg = checks.air_share(stretch, plant, usual) * plant.supplied(stretch.flowed_kg)
+    burn = metered.plus(Range(0.0, -stretch.failed_kg, stretch.failed_kg + air_kg))
+    if metered.high_kg < 0:  # the two lines may be swapped
+        burn = burn.covering(exactly(-metered.low_kg))
+    # With no tachometer, only her speed can show that a running engine's meters read low.
+    is_running_free = all((part.activity, part.engine) == ("transit", UNKNOWN) for part in stretch.parts)
+    if is_running_free and (plant.is_only_main or (plant.is_pair and min(stretch.flowed_kg) > 0)):
+        distance = by_distance(stretch, plant, usual)
+        if distance and metered.high_kg * plant.usual_factor < distance.kg:
+            burn = burn.covering(exactly(distance.kg * plant.usual_factor))
+    return burn
 
 
 def _totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Range, tuple[Cause, ...]]:
