@@ -147,9 +147,9 @@ class Gap:
         return None
 
     def _ran_on(self) -> Range:
-        """What it may have burnt if its meters were off. A main engine that was not at rest may have done anything."""
+        """What it may have burnt if its meters were off. A main engine that never stopped may have done anything."""
         most_kg = by_rating(self._stretch, self._plant)
-        if self._was_rest or not self._plant.is_main:
+        if not self._plant.is_main or (self._was_rest and not self._ran_at_both_ends):
             usual_kg_h = max(*self._burns_kg_h, 0.0 if self._plant.is_main else self._usual.peak_kg_h)
             most_kg = min(most_kg, _RAN_ON_MULTIPLE * usual_kg_h * longest_s(self._stretch) / 3600)
         return self._counted._replace(high_kg=most_kg)

@@ -172,3 +172,9 @@ def test_a_meter_that_answers_zeros_for_hours_and_counts_on(config):
 def test_a_trace_of_air_in_the_return_widens_the_range(config):
     plant = Plant().run(300).run(600, shares={"spill": 0.988}, densities_kg_m3={"spill": 830})
     assert set(judged(config, plant)[0].kg) == {"measured"}
+
+
+def test_an_engine_that_idles_at_both_ends_of_a_short_blackout_may_have_pushed(config):
+    idling = {"rpm": 90, "sog_kn": 0, "burn_kg_h": 15}
+    plant = Plant(north_nm=0).run(300).run(120, **idling).run(1200, sog_kn=0, burn_kg_h=150, held=EVERY, **OFF)
+    assert judged(config, plant.boot().run(120, **idling))[0].high_kg > plant.true_kg["main"]
