@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, TURNING, Stretch
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.usual import UNDER_WAY_KN, Usual, density_of
+from edge.pipeline.account.usual import Usual, density_of
 from edge.pipeline.account.witnesses import Range, by_rating, longest_s
 from edge.pipeline.decode.meters import ALARM, FROZEN, WARNING
+from edge.pipeline.voyage.activity import UNDER_WAY_KN
 from edge.records.types import Floats
 
 

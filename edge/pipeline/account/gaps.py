@@ -121,7 +121,7 @@ class Gap:
         stretch, (before_kg_h, after_kg_h) = self._stretch, self._supplies_kg_h
         supplied_kg = self._supplied_kg + 2 * stretch.step_kg
         running_on_kg = min(before_kg_h, after_kg_h) * self._hours * self._ran_at_both_ends
-        # A generator whose meter alone was silent has no such excuse.
+        # A long gap may be a night's rest; but for a generator, only if the gateway was off too.
         is_a_night = longest_s(stretch) > _SHORTEST_REST_S and (
             self._plant.is_main or 2 * stretch.off_s > stretch.length_s
         )

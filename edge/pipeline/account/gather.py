@@ -25,7 +25,9 @@ from edge.pipeline.account.evidence import (
 from edge.pipeline.account.gains import share_out
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.totalisers import EVERY_S, Totalisers, TotaliserState
-from edge.pipeline.account.usual import UNDER_WAY_KN, Usual
+from edge.pipeline.account.usual import Usual
+from edge.pipeline.voyage.activity import MOVING_KN
+from models.physics import STILL_KN
 
 # How long after a gap a position is waited for, and how old one before it may be.
 FIX_PATIENCE_S = 120
@@ -127,7 +129,9 @@ class Gatherer:
         scene = Scene(seen.flows_kg_h, seen.activity) if seen and is_known else Scene([0.0] * self._count)
         if is_after and (first := self.state.first_seen) and first.time_s >= time_s:
             scene.flows_kg_h = max(scene.flows_kg_h, first.flows_kg_h)  # she may have slowed since
-        if fix and (fix.time_s >= time_s if is_after else time_s - fix.time_s <= FIX_PATIENCE_S or fix.sog_kn < 0.5):
+        if fix and (
+            fix.time_s >= time_s if is_after else time_s - fix.time_s <= FIX_PATIENCE_S or fix.sog_kn < STILL_KN
+        ):
             scene.sog_kn, scene.lat_deg, scene.lon_deg = fix.sog_kn, fix.lat_deg, fix.lon_deg
             scene.offset_nm = 0.0 if isnan(fix.sog_kn) else fix.sog_kn * abs(fix.time_s - time_s) / 3600
         return scene
@@ -191,9 +195,9 @@ class Gatherer:
                 stretch.least_expected_kg_h = expected_kg_h
             if expected_kg_h > stretch.most_expected_kg_h:
                 stretch.most_expected_kg_h = expected_kg_h
-        if second.sog_kn > 0.5:  # less is the GPS's wander
+        if second.sog_kn > STILL_KN:  # less is the GPS's wander
             stretch.distance_nm += second.sog_kn / 3600
-        if second.engine == TURNING or second.sog_kn > UNDER_WAY_KN / 2:
+        if second.engine == TURNING or second.sog_kn > MOVING_KN:
             self.state.at_work_s = second.time_s
         if not isnan(second.lat_deg):
             self.state.last_fix = second

@@ -18,9 +18,9 @@ from edge.pipeline.account.evidence import (
     Second,
 )
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.usual import UNDER_WAY_KN
 from edge.pipeline.decode.meters import OK
 from edge.pipeline.rows import Rows
+from edge.pipeline.voyage.activity import MOVING_KN, UNDER_WAY_KN
 from edge.records.channels import ACTIVITIES, STOPPED_RPM, Quality
 from edge.records.types import Floats
 from models.physics import STILL_KN
@@ -91,7 +91,7 @@ def _engine(
     elif not plant.is_only_main:
         is_slow = expected_kg_h < _TRAILING_SHARE * plant.ceiling_kg_h
         has_no_flow = np.abs(flows_kg_h).max(axis=0) < TRICKLE_KG_H
-        engine[(engine == TURNING) & is_slow & has_no_flow & ~(sog_kn < UNDER_WAY_KN / 2)] = TRAILING
+        engine[(engine == TURNING) & is_slow & has_no_flow & ~(sog_kn < MOVING_KN)] = TRAILING
     is_silent_at_rest = (sog_kn < STILL_KN) & np.isnan(health).all(axis=0)
     engine[is_silent_at_rest & np.isnan(rpm)] = UNPOWERED
     engine[is_silent_at_rest & (engine == SHAFT_STOPPED)] = QUIET

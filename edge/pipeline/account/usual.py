@@ -8,8 +8,9 @@ from msgspec import Struct, field
 from drivers.flowmeters.density import density_at_15c
 from edge.pipeline.account.evidence import TRICKLE_KG_H, TURNING, Stretch, level_of
 from edge.pipeline.account.plant import Plant
+from edge.pipeline.voyage.activity import UNDER_WAY_KN
 
-UNDER_WAY_KN = 3.0
+NEAR_LEVELS = 2  # how far what was learnt at one level of load always carries
 _KNOWN_AFTER_S = 30
 _MEMORY_S = 3600
 _DENSITY_MEMORY_S = 600
@@ -134,7 +135,7 @@ class Usual(Struct):
         for part in stretch.parts:
             if part.engine == TURNING and part.flow_kg > 0:
                 match, _ = self.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
-                if match and match.levels_away <= 2:
+                if match and match.levels_away <= NEAR_LEVELS:
                     is_unmatched = abs(log(part.flow_kg / part.expected_kg / match.ratio)) < _SAME_RATIO
                     if 2 * abs(log(part.flow_kg / part.expected_kg)) < abs(log(match.ratio)):
                         match.sums.scale(max(0.0, 1 - part.seconds / 2 / match.sums.seconds))

@@ -1,19 +1,21 @@
 """Step 1. Each witness says how much an engine burnt in a stretch, as a range, or gives None to abstain."""
 
-from math import cos, hypot, inf, isnan, radians
+from math import inf, isnan
 from typing import NamedTuple
 
 from edge.pipeline.account.evidence import STOPPED, TRAILING, TURNING, Part, Scene, Stretch
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.usual import UNDER_WAY_KN, Sums, Usual
+from edge.pipeline.account.usual import NEAR_LEVELS, Sums, Usual
+from edge.pipeline.voyage.activity import UNDER_WAY_KN
+from edge.pipeline.voyage.motion import apart_nm
 
 # How long the gateway may have been off, when it has no clock to say.
 UNTIMED_S = 7 * 86_400
-# With no meter to watch it, an engine may have developed a fault, and then burns more far oftener than less.
+# With no meter to watch it, an engine may have developed a fault, which far more often adds to its burn.
 _UNWATCHED_LESS, _UNWATCHED_MORE = 0.85, 1.42
 # The model's range widens by these factors: for each level of load away from one learnt, and for another activity.
 _PER_LEVEL, _OTHER_ACTIVITY = 1.05, 1.25
-_NEAR_LEVELS, _FAR_LEVELS = 2, 6  # how far what was learnt carries: near idle, and well above it
+_FAR_LEVELS = 6  # how far what was learnt carries, well above idle
 _IDLE_ROOM = 0.1
 _UNLEARNT_LESS, _UNLEARNT_MORE = 0.62, 1.7
 _UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
@@ -120,7 +122,7 @@ def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
     is_far_above_idle = (
         match and min(part.expected_kg, match.sums.basis * part.seconds / match.sums.seconds) > 3 * idle_kg
     )
-    if match and match.levels_away <= (_FAR_LEVELS if is_far_above_idle else _NEAR_LEVELS):
+    if match and match.levels_away <= (_FAR_LEVELS if is_far_above_idle else NEAR_LEVELS):
         less = more = _PER_LEVEL**match.levels_away
         if learnt_in != part.activity:  # at one shaft speed, pushing takes more than running free
             less *= 1 if (learnt_in, part.activity) == ("transit", "assist") else _OTHER_ACTIVITY
@@ -196,5 +198,4 @@ def sailed_nm(stretch: Stretch) -> float:
 
 def distance_nm(first: Scene, second: Scene) -> float:
     """NaN if either has no fix."""
-    east_deg = ((second.lon_deg - first.lon_deg + 180) % 360 - 180) * cos(radians(first.lat_deg))
-    return 60 * hypot(second.lat_deg - first.lat_deg, east_deg)
+    return apart_nm((second.lat_deg, second.lon_deg), (first.lat_deg, first.lon_deg))

@@ -21,7 +21,7 @@ _IDLE_EFFORT = 0.29
 _MAX_IDLE_EFFORT = 0.45
 _WORKING_OVER_IDLE = 1.15
 _STEADY_S = 20
-MOVING_KN, _UNDER_WAY_KN = 1.5, 3.0
+MOVING_KN, UNDER_WAY_KN = 1.5, 3.0
 # A tug runs free at about 13 kn times its effort. Under 45% of that, it has something on the line or the bow.
 _ASSIST_KN_PER_EFFORT = 5.8
 _ASSIST_AFTER_S = 10  # longer than a light tug takes to gather way
@@ -139,11 +139,11 @@ class Activity(RowStage):
         self._note_gap(time_s)
         state.still_s = state.still_s + 1 if ground_kn < STILL_KN else 0 if ground_kn > MOVING_KN else state.still_s
         state.blind_s = state.blind_s + 1 if isnan(ground_kn) else 0
-        is_coasting = ground_kn > _UNDER_WAY_KN and not shaft_level > 0
+        is_coasting = ground_kn > UNDER_WAY_KN and not shaft_level > 0
         state.making_way_s = state.making_way_s + (shaft_level == 0) if is_coasting else 0
         if state.berth_at and not isnan(lat_deg):
             state.is_at_last_berth = apart_nm(state.berth_at, (lat_deg, lon_deg)) < SAME_PLACE_NM
-        elif ground_kn > _UNDER_WAY_KN:
+        elif ground_kn > UNDER_WAY_KN:
             state.is_at_last_berth = False
         conditions = self._judge_engines(readings, shaft_level, ground_kn)
         gauge, level = self._level(shaft_level, readings, conditions)
@@ -207,7 +207,7 @@ class Activity(RowStage):
         state.waiting_s = state.waiting_s + 1 if is_waiting else 0
         if level == 0:
             state.slow_s = state.steady_s = 0
-            state.activity = IDLE if is_waiting or ground_kn > _UNDER_WAY_KN else BERTH
+            state.activity = IDLE if is_waiting or ground_kn > UNDER_WAY_KN else BERTH
         elif not isnan(level):
             state.activity = self._under_power(*self._effort(gauge, level, ground_kn), ground_kn, speed_kn)
         elif state.blind_s:
@@ -283,10 +283,10 @@ class Activity(RowStage):
             state.slow_s = 0 if was != ASSIST else state.slow_s
             if was == ASSIST and state.resting_s <= _LULL_S:
                 return ASSIST
-            return TRANSIT if min(ground_kn, speed_kn) > _UNDER_WAY_KN and state.resting_s > _COAST_S else IDLE
+            return TRANSIT if min(ground_kn, speed_kn) > UNDER_WAY_KN and state.resting_s > _COAST_S else IDLE
         if self._type != "tug":
             return TRANSIT if speed_kn > 2 * STILL_KN else IDLE
-        slow_kn = max(_UNDER_WAY_KN, _ASSIST_KN_PER_EFFORT * min(effort, 1)) * (1.15 if was == ASSIST else 1)
+        slow_kn = max(UNDER_WAY_KN, _ASSIST_KN_PER_EFFORT * min(effort, 1)) * (1.15 if was == ASSIST else 1)
         state.slow_s = state.slow_s + 1 if speed_kn < slow_kn else 0
         # Gathering way from a stop looks the same as a push, until the speed is past half-way.
         is_gathering_way = was != ASSIST and speed_kn > slow_kn / 2 and state.slow_s <= 3 * _ASSIST_AFTER_S
