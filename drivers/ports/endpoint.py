@@ -1,5 +1,6 @@
 """Where a port is, and the ways in which it can fail."""
 
+import re
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -25,16 +26,18 @@ class PortError(Exception):
 
 
 class Endpoint(NamedTuple):
-    url: str  # a device path, tcp://host:port or udp://host:port
+    url: str  # a device path, can://interface, tcp://host:port or udp://host:port
     baud: int = 4800
     parity: Parity = "none"
     stop_bits: int = 1
 
     @property
     def scheme(self) -> str:
-        """One of "serial", "tcp" and "udp". Raises ValueError, with the fix, for a url that is none of them."""
+        """One of "serial", "can", "tcp" and "udp". Raises ValueError, with the fix, for a url that is none of them."""
         if self.url.startswith("/") and "\0" not in self.url:
             return "serial"
+        if re.fullmatch(r"can://[A-Za-z0-9_.-]{1,15}", self.url):
+            return "can"
         try:
             parts = urlsplit(self.url)
             is_plain = not (parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc)
@@ -43,7 +46,9 @@ class Endpoint(NamedTuple):
                 return parts.scheme
         except ValueError:
             pass
-        raise ValueError("url should be a device path such as /dev/ttyUSB0, tcp://host:port or udp://host:port")
+        raise ValueError(
+            "url should be a device path such as /dev/ttyUSB0, tcp://host:port, udp://host:port or can://can0"
+        )
 
     @property
     def host_and_port(self) -> tuple[str, int]:

@@ -13,7 +13,15 @@ from edge.config.display import DisplaySettings
 from edge.config.hull import AdviceSettings, HullSettings, hull_of
 from edge.config.links import LinkSettings, MqttSettings
 from edge.config.model import ModelSettings
-from edge.config.plant import Consumer, EngineSettings, MeterSettings, ShaftSettings, consumers_of, meter_profile
+from edge.config.plant import (
+    FROM_ECU,
+    Consumer,
+    EngineSettings,
+    MeterSettings,
+    ShaftSettings,
+    consumers_of,
+    meter_profile,
+)
 from edge.config.ports import PortSettings, StorageSettings
 from edge.config.strict import BadKey, Settings, convert, read_toml, suggestion
 from edge.config.vessel import AlertSettings, VesselSettings
@@ -92,11 +100,15 @@ def _check_references(file: ConfigFile) -> None:
     for name, engine in file.engines.items():
         for key, used in (("meter", engine.meter), ("supply", engine.supply), ("return", engine.return_)):
             _require(f"engines.{name}.{key}", used, "meter", file.meters)
+        _require(f"engines.{name}.ecu.port", engine.ecu.port if engine.ecu else None, "port", file.ports)
     propulsion = [name for name, engine in file.engines.items() if engine.role == "propulsion"]
     for name, shaft in file.shafts.items():
         _require(f"shafts.{name}.engine", shaft.engine, "propulsion engine", propulsion)
+        if shaft.source == FROM_ECU and not (shaft.engine and file.engines[shaft.engine].ecu):
+            raise BadKey(f"shafts.{name}.source", f'"{FROM_ECU}" needs an `engine` that has an `ecu`.')
     _require_distinct("meters", "address", {name: (meter.port, meter.address) for name, meter in file.meters.items()})
-    _require_distinct("shafts", "source", {name: shaft.source for name, shaft in file.shafts.items()})
+    _require_distinct("engines", "ecu", {name: (e.ecu.port, e.ecu.id) for name, e in file.engines.items() if e.ecu})
+    _require_distinct("shafts", "source", {name: s.source for name, s in file.shafts.items() if s.source != FROM_ECU})
     _require_distinct("links", "name", {str(number): link.name for number, link in enumerate(file.links, 1)})
     _require_distinct("ports", "url", {name: port.url for name, port in file.ports.items()})
 

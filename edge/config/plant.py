@@ -10,6 +10,8 @@ from msgspec import Meta, Struct, field, to_builtins
 from drivers.flowmeters.profile import PROFILE_DIR, UNITS, ByteOrder, Profile
 from edge.config.strict import BadKey, Positive, Settings, convert, read_toml, suggestion
 
+FROM_ECU = "ecu"  # as a shaft's source: the speed that its engine reports
+
 
 class MeterSettings(Settings):
     port: str
@@ -24,17 +26,27 @@ class MeterSettings(Settings):
     accuracy_pct: Annotated[float, Meta(gt=0, le=20)] = 0.25  # of all that passes through it
 
 
+class EcuSettings(Settings):
+    """Where an engine's own controller, or its panel, is heard."""
+
+    port: str
+    id: Annotated[int, Meta(ge=0, le=255)]  # J1939 source address, NMEA 2000 instance or Modbus address
+    profile: str | None = None  # of a panel on Modbus
+    calibration: Annotated[float, Meta(ge=0.5, le=2)] = 1.0  # true fuel for each litre that it reports
+
+
 class EngineSettings(Settings):
     role: Literal["propulsion", "auxiliary"]
     meter: str | None = None
     supply: str | None = None
     return_: str | None = field(default=None, name="return")
     rated_kw: Positive | None = None  # limits what it can have burnt unseen; left out, that of its shafts
+    ecu: EcuSettings | None = None
 
     def __post_init__(self) -> None:
         if self.meter and (self.supply or self.return_):
             raise ValueError("give either `meter`, or `supply` and `return`, not both")
-        if not self.meter and not (self.supply and self.return_):
+        if bool(self.supply) != bool(self.return_):
             raise ValueError(
                 "needs both `supply` and `return`, or one `meter` that measures consumption. "
                 "A supply meter alone reads about four times too high"
@@ -44,7 +56,7 @@ class EngineSettings(Settings):
 
     @property
     def signs(self) -> dict[str, int]:
-        return {self.meter: 1} if self.meter else {str(self.supply): 1, str(self.return_): -1}
+        return {name: sign for name, sign in ((self.meter, 1), (self.supply, 1), (self.return_, -1)) if name}
 
 
 class ShaftSettings(Settings):
@@ -55,8 +67,11 @@ class ShaftSettings(Settings):
     pitch: Literal["fixed", "controllable"] = "fixed"
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[SE](\d|1[0-5])", self.source):
-            raise ValueError(f'source {self.source!r} should be the RPM sentence\'s letter and number, up to 15: "S1"')
+        if self.source != FROM_ECU and not re.fullmatch(r"[SE](\d|1[0-5])", self.source):
+            raise ValueError(
+                f'source {self.source!r} should be the RPM sentence\'s letter and number, up to 15: "S1". '
+                f'For the speed that its engine reports, write "{FROM_ECU}"'
+            )
 
 
 class Consumer(Struct, frozen=True):
@@ -64,7 +79,7 @@ class Consumer(Struct, frozen=True):
 
     role: Literal["propulsion", "auxiliary", "mixed"]
     engines: tuple[str, ...]
-    signs: dict[str, int]  # meter: +1 or -1
+    signs: dict[str, int]  # meter: +1 or -1; empty for an engine with no meter
     shafts: tuple[str, ...]
 
 

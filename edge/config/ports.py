@@ -9,12 +9,13 @@ from msgspec import Meta
 from drivers.ports.endpoint import Endpoint, Parity
 from edge.config.strict import Positive, Settings
 
+CAN_PROTOCOLS = ("nmea2000", "j1939")
 _MULTICAST = re.compile(r"2(2[4-9]|3\d)(\.\d+){3}|ff\w\w:.*")
 
 
 class PortSettings(Settings):
     url: str
-    protocol: Literal["nmea", "modbus"]
+    protocol: Literal["nmea", "modbus", "nmea2000", "j1939"]
     baud: Annotated[int, Meta(ge=300, le=4_000_000)] | None = None
     parity: Parity | None = None
     stop_bits: Literal[1, 2] = 1
@@ -27,7 +28,9 @@ class PortSettings(Settings):
         scheme = self.endpoint.scheme
         if scheme == "udp" and _MULTICAST.fullmatch(self.endpoint.host_and_port[0]):
             raise ValueError("multicast groups are not supported. Have the talker send to this machine, or broadcast")
-        if self.protocol == "nmea":
+        if scheme == "can" and self.protocol not in CAN_PROTOCOLS:
+            raise ValueError('a can:// url needs protocol = "nmea2000" or "j1939"')
+        if self.protocol != "modbus":
             for key in ("framing", "timeout_s", "pause_s"):
                 if getattr(self, key) is not None:
                     raise ValueError(f'`{key}` belongs to a port with protocol = "modbus". Remove it')
@@ -39,8 +42,9 @@ class PortSettings(Settings):
     @property
     def endpoint(self) -> Endpoint:
         """With each standard's own defaults: 4800 8N1 for NMEA 0183, and 19200 8E1 for Modbus."""
-        if self.protocol == "nmea":
-            return Endpoint(self.url, self.baud or 4800, self.parity or "none", self.stop_bits)
+        if self.protocol != "modbus":
+            baud = 115_200 if self.protocol in CAN_PROTOCOLS else 4800
+            return Endpoint(self.url, self.baud or baud, self.parity or "none", self.stop_bits)
         return Endpoint(self.url, self.baud or 19_200, self.parity or "even", self.stop_bits)
 
     @property

@@ -22,7 +22,8 @@ RECORDED_KEYS: dict[type, str] = {
     Profile: "registers function byte_order same_data_on_3_and_4 max_read_words max_gap_words overflow_step",
     Register: """address type function byte_order unit scale healthy alarm_bits warning_bits notices not_available
         words follows""",
-    plant.EngineSettings: "role meter supply return rated_kw",
+    plant.EngineSettings: "role meter supply return rated_kw ecu",
+    plant.EcuSettings: "port id profile calibration",
     plant.ShaftSettings: "source engine rated_kw rated_rpm pitch",
     cleaning.CleaningSettings: "channels",
     cleaning.ChainSettings: "chain noise chart haar fft kalman",

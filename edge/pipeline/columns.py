@@ -1,5 +1,6 @@
 """Every column that stages may pass to each other: the published channels, and these working columns."""
 
+from edge.config.ecus import ecu_channels
 from edge.config.load import Config
 from edge.pipeline.inputs import Inputs
 from edge.pipeline.rows import UndeclaredColumn
@@ -42,6 +43,9 @@ def declared_columns(config: Config, inputs: Inputs) -> frozenset[str]:
         names |= {f"{meter}_flow_kg_h", *(f"{meter}/{what}" for what in METER_COLUMNS)}
     for engine in config.consumers:
         names |= {f"{engine}_fuel_kg_h", *(f"{engine}/{what}" for what in ENGINE_COLUMNS)}
+    for engine, settings in config.engines.items():
+        if settings.ecu:
+            names.update(*ecu_channels(config, engine).values())
     for shaft in config.shafts:
         names |= {f"{shaft}_rpm", f"{shaft}_pitch_pct"}
     return frozenset(names.union(*(model.file.card.inputs for model in inputs.models)))

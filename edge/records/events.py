@@ -13,6 +13,7 @@ Event = tuple[int, str, str, str]
 NMEA = "nmea"  # one line as received, read as Latin-1, without its line end
 TX, RX = "tx", "rx"  # a Modbus RTU request or reply, in hex
 TCP_TX, TCP_RX = "tcp-tx", "tcp-rx"  # the same with the Modbus TCP header and no CRC
+CAN = "can"  # a frame with a 29-bit identifier, as "18FEF200#CC10FFFFFFFFFFFF"
 JUNK = "junk"  # bytes that were no line or frame, in hex
 LOST = "lost"  # the port closed; the payload says why
 
