@@ -1,8 +1,9 @@
-"""Ship to shore: bytes on each kind of link, a satellite's speed, a month's backlog, and 200 faults."""
+"""Ship to shore: bytes on each kind of link, a satellite's speed, a month's backlog, and 1,000 faults."""
 # ruff: noqa: SIM117
 
 import argparse
 import logging
+import sys
 import tempfile
 import threading
 import time
@@ -22,10 +23,9 @@ from edge.uplink.link import Link
 from edge.uplink.sender import Sender
 from edge.uplink.uplink import Uplink
 from edge.wire.messages import count_records
+from tests.benchmarks import fault_runs
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.certificates import make_certificates
-from tests.support.link_faults import run_faults
-from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
 from tests.support.shipping import UP, Gateway, content, make_config, running_shore, start_shore
 from tests.support.working_day import shifted, working_day
@@ -176,15 +176,8 @@ def backlog(folder, day, _):
 
 
 def faults(folder, _, args):
-    with Postgres() as postgres:
-        runs = (("json", "5", folder / "shore.db"), ("compact", "3.1.1", postgres.new_database()))
-        for seed, (encoding, version, db) in enumerate(runs, args.seed):
-            (folder / encoding).mkdir()
-            figures = run_faults(folder / encoding, db, args.faults // 2, seed, encoding, version)
-            print(
-                f"{encoding}, MQTT {version}, {'SQLite' if encoding == 'json' else 'PostgreSQL'}: all equal;",
-                figures,
-            )
+    if not fault_runs.run(folder, args):
+        sys.exit("The faults lost or doubled something.")
 
 
 def main():
@@ -192,8 +185,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="without it, the project's own simulator makes the day")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=2)
+    fault_runs.add_arguments(parser.add_argument_group("faults"))
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:

@@ -44,7 +44,7 @@ class Broker:
         self.config, self.acl, self.users = config, acl, users
         self.process = None
 
-    def start(self):
+    def _write_config(self):
         # Started by root, Mosquitto would become a user who cannot read the test's folder.
         lines = [f"user {getpass.getuser()}", "set_tcp_nodelay true", f"listener {self.port} 127.0.0.1"]
         lines.append(f"allow_anonymous {'false' if self.users else 'true'}")
@@ -57,6 +57,9 @@ class Broker:
             (self.folder / "acl").write_text(self.acl)
             lines.append(f"acl_file {self.folder / 'acl'}")
         (self.folder / "mosquitto.conf").write_text("\n".join([*lines, self.config, ""]))
+
+    def start(self):
+        self._write_config()
         program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen([program, "-c", self.folder / "mosquitto.conf"], stdout=log, stderr=log)
@@ -78,8 +81,12 @@ class Broker:
 
     def set_acl(self, acl):
         """With no break in any connection. The broker must have been started with an ACL."""
-        self.acl = acl
-        (self.folder / "acl").write_text(acl)
+        self.reload(self.config, acl)
+
+    def reload(self, config, acl):
+        """The same for those lines of the config that Mosquitto reads again."""
+        self.config, self.acl = config, acl
+        self._write_config()
         self.process.send_signal(signal.SIGHUP)
 
     def restart(self):

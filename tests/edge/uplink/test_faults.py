@@ -1,8 +1,8 @@
-from tests.support.link_faults import FAULTS, run_faults
+from tests.support.link_faults import run_faults
 
 
-def test_through_each_kind_of_fault_shore_gets_exactly_the_replay_of_the_capture(tmp_path):
-    figures = run_faults(tmp_path, tmp_path / "shore.db", len(FAULTS), seed=1)
-    assert set(figures["faults"]) == set(FAULTS)
-    assert figures["rows"] > 100
-    assert figures["fuel_kg"] > 0
+def test_through_overlapping_faults_nothing_is_lost_or_doubled(tmp_path):
+    kinds = ("link_refused", "link_swallowing", "topic_denied", "broker_killed", "queue_overflow", "gateway_killed")
+    outcome = run_faults(tmp_path, 1, len(kinds), kinds=kinds)
+    assert not outcome.breaches, (tmp_path / "log").read_text()
+    assert outcome.figures[0]["rows"] > 1000
