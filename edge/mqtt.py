@@ -1,5 +1,6 @@
 """One MQTT connection, driven by its owner's thread. paho is never left to queue, retry or reconnect."""
 
+import math
 import os
 import select
 import socket
@@ -24,6 +25,9 @@ CONNECT_TIMEOUT_S = 30.0
 KEEPALIVE_S = 30
 _SEGMENT_HEADER_BYTES = 52  # IPv4 and TCP with timestamps
 _UNSUPPORTED_VERSION = 132
+_RETAIN_NOT_SUPPORTED = 154
+_RECHECK_RETAIN_S = 86_400.0
+_HUNG_UP = "the broker hung up: does it want TLS (mqtts://) or a client certificate?"
 
 
 class LinkDown(Failure):
@@ -49,7 +53,10 @@ class Waker:
 
 
 class Credentials:
-    """A link's password and TLS settings, read once so that a mistake shows at the start."""
+    """A link's password and TLS settings, read once so that a mistake shows at the start.
+
+    It also keeps what one connection learns for the next.
+    """
 
     def __init__(self, link: LinkSettings, default_username: str) -> None:
         self.password = read_password(link.password_file) if link.password_file else None
@@ -57,6 +64,7 @@ class Credentials:
         self._link = link
         self._tls = self._load_tls() if link.ca_file or link.cert_file else None
         self.tls_session: ssl.SSLSession | None = None  # resuming it spares the certificates' bytes
+        self.retains_from = -math.inf  # on the monotonic clock: until then the broker is known not to retain
 
     @property
     def tls(self) -> ssl.SSLContext:
@@ -104,12 +112,13 @@ class MqttConnection:
         self._closed_bytes = 0
         self._answer: ReasonCode | None = None
         self._fault = ""
+        self._retains = True
 
     def open(self, will: tuple[str, bytes] | None = None, session_s: int = 0) -> None:
         """With `session_s`, the broker queues messages for that long while this client is away."""
         if self._link.mqtt_version != "3.1.1":
             try:
-                return self._open(MQTTProtocolVersion.MQTTv5, will, session_s)
+                return self._open_as(MQTTProtocolVersion.MQTTv5, will, session_s)
             except LinkDown:
                 # An older broker says so, hangs up without a word, or waits for ever on a session's properties.
                 is_older = (
@@ -119,10 +128,40 @@ class MqttConnection:
                 )
                 if self._link.mqtt_version or not is_older:
                     raise
-        self._open(MQTTProtocolVersion.MQTTv311, will, session_s)
+        self._open_as(MQTTProtocolVersion.MQTTv311, will, session_s)
 
-    def _open(self, version: MQTTProtocolVersion, will: tuple[str, bytes] | None, session_s: int) -> None:
+    def _open_as(self, version: MQTTProtocolVersion, will: tuple[str, bytes] | None, session_s: int) -> None:
+        """A broker that has no retained messages refuses a retained will, and so gets a plain one."""
+        if monotonic() >= self._credentials.retains_from:
+            if self._takes_retained_will(version, will, session_s):
+                return
+            if version == MQTTProtocolVersion.MQTTv311:
+                # It only hangs up, as a bad link does. To mistake that would leave an old status retained.
+                self._open(version, will, session_s, retains=False)
+                self.close(cleanly=True)
+                if self._takes_retained_will(version, will, session_s):
+                    return
+        self._open(version, will, session_s, retains=False)
+        if monotonic() >= self._credentials.retains_from:
+            self._credentials.retains_from = monotonic() + _RECHECK_RETAIN_S
+
+    def _takes_retained_will(
+        self, version: MQTTProtocolVersion, will: tuple[str, bytes] | None, session_s: int
+    ) -> bool:
+        try:
+            self._open(version, will, session_s, retains=True)
+        except LinkDown:
+            has_hung_up = version == MQTTProtocolVersion.MQTTv311 and self._fault == _HUNG_UP
+            if will and (has_hung_up or (self._answer is not None and self._answer == _RETAIN_NOT_SUPPORTED)):
+                return False
+            raise
+        return True
+
+    def _open(
+        self, version: MQTTProtocolVersion, will: tuple[str, bytes] | None, session_s: int, retains: bool
+    ) -> None:
         self.close(cleanly=False)
+        self._retains = retains
         self._answer, self._fault, self.unacked = None, "", 0
         self.acks.clear()
         is_5 = version == MQTTProtocolVersion.MQTTv5
@@ -137,7 +176,7 @@ class MqttConnection:
         if self._credentials.username:
             client.username_pw_set(self._credentials.username, self._credentials.password)
         if will:
-            client.will_set(*will, qos=1, retain=True)
+            client.will_set(*will, qos=1, retain=retains)
         options: dict[str, Any] = {"clean_start": not session_s} if is_5 else {}
         if is_5 and session_s:
             options["properties"] = properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -182,9 +221,9 @@ class MqttConnection:
         return self._live_client().subscribe([(topic, qos) for topic in topics])[1]
 
     def publish(self, topic: str, payload: bytes, qos: int = 1, retain: bool = False) -> int:
-        """The message's id."""
+        """The message's id. It is retained only if the broker can do that."""
         self.unacked += 1
-        return self._live_client().publish(topic, payload, qos, retain).mid
+        return self._live_client().publish(topic, payload, qos, retain and self._retains).mid
 
     def room_for(self, topic: str) -> int:
         """The largest payload that the broker takes on a topic. paho would send more, and be disconnected."""
@@ -242,6 +281,7 @@ class MqttConnection:
             self._fault = f"the broker refused the connection: {reason}"
         self.max_packet_bytes = getattr(properties, "MaximumPacketSize", self.max_packet_bytes)
         self.receive_maximum = getattr(properties, "ReceiveMaximum", self.receive_maximum)
+        self._retains &= bool(getattr(properties, "RetainAvailable", True))
 
     def _on_disconnect(self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _properties: Any) -> None:
         if flags.is_disconnect_packet_from_server:
@@ -249,7 +289,7 @@ class MqttConnection:
         elif reason == "Keep alive timeout":
             fault = "the link went silent"
         elif self._answer is None:
-            fault = "the broker hung up: does it want TLS (mqtts://) or a client certificate?"
+            fault = _HUNG_UP
         else:
             fault = "the connection was lost"
         self._fault = self._fault or fault

@@ -74,6 +74,15 @@ class LinkSettings(Settings):
         return self.batch_s or (10.0 if self.wire_encoding == "json" else 60.0)
 
     @property
+    def is_aws_iot(self) -> bool:
+        return self.address[0].endswith((".amazonaws.com", ".amazonaws.com.cn")) and ".iot." in self.address[0]
+
+    @property
+    def messages_per_s(self) -> int | None:
+        """A little under the 100 that a cloud broker takes on one connection."""
+        return 90 if self.is_aws_iot or self.address[0].endswith(".eventgrid.azure.net") else None
+
+    @property
     def budget_bytes(self) -> int | None:
         megabytes = self.monthly_budget_mb or (10.0 if self.metered else None)
         return None if megabytes is None else round(megabytes * 1e6)

@@ -8,83 +8,108 @@ import shutil
 import sqlite3
 import threading
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 from msgspec import DecodeError, msgpack
 
 from edge.errors import UserError
-from edge.outbox.file import Entry, OutboxFile
-from edge.outbox.progress import Progress
-from edge.records.grid import Grid
+from edge.outbox import other_vessels
+from edge.outbox.entries import pack, unseal
+from edge.outbox.file import FILE_NAME, Damaged, Entry, OutboxFile
+from edge.outbox.progress import Progress, StreamProgress
+from edge.outbox.runs import Run, Runs, new_id
+from edge.outbox.salvage import damaged_files, salvage
+from edge.outbox.shores import Shores
+from edge.outbox.state import (
+    CHECKPOINT,
+    PROGRESS,
+    RECEIPTS,
+    RUNS,
+    VESSEL,
+    Receipts,
+    State,
+    Stored,
+    latest_vessel,
+    read_stored,
+)
 from edge.records.status import OutboxStatus
-from edge.records.types import Alert, Record, Seconds, Vessel
-from edge.wire.compact import pack_records, unpack_records
-from edge.wire.messages import STREAMS, Stream, count_records, start_of, stream_of
-from edge.wire.newer import WireRecord, known_part, read_record
-from edge.wire.ranges import Range, Ranges, size, without
+from edge.records.types import Alert, Record, Vessel
+from edge.wire.messages import STREAMS, Stream, stream_of
+from edge.wire.newer import WireRecord
+from edge.wire.ranges import ENDLESS, Range, Ranges, shifted, size, union, without
 
 log = logging.getLogger(__name__)
 
 MAX_UNSAVED_BYTES = 8_000_000
 EVICTION_ORDER: tuple[Stream, ...] = ("seconds", "minutes", "events", "fuel")
-# Few enough for an entry to make a message of at most about 4 kB as JSON.
-_ENTRY_RECORDS: dict[Stream, int] = {"fuel": 6, "minutes": 2, "seconds": 20}
 _ENTRY_OVERHEAD_BYTES = 24
 _LOW_DISK_BYTES = 4_000_000
-_PROGRESS = "ledger"  # its name in the file
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+_SPARE_RUNS = 1_000  # that have no record left
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Outbox:
     """Numbers records, stores them with the core's checkpoint, and keeps them until their room is needed.
 
     A fault of the disk does not raise: `status` reports it. Confirmed records are evicted first, and fuel last. One
-    thread commits and others send. `progress` is used only under `lock`, and is saved with the next commit.
+    thread commits and others send. `progress`, `runs` and `shores` are used only under `lock`, and are saved with the
+    next commit. Given a `vessel_id`, it puts away the outbox and the captures of any other vessel.
     """
 
-    def __init__(self, folder: Path, max_bytes: int) -> None:
+    def __init__(self, folder: Path, max_bytes: int, vessel_id: str = "") -> None:
         self.coarseness = 1  # makes entries, and so the smallest messages, this many times larger and quicker to handle
         self.lock = threading.RLock()
-        self.progress = Progress()
+        self.progress, self.runs, self.shores = Progress(), Runs(vessel_id), Shores()
+        self.runs.add(new_id(), self.progress.ends())
+        self.vessel: Vessel | None = None  # the latest, even once it is evicted
+        # Set if a checkpoint turns up that could not be read at the start. It is kept, and no more fuel is stored:
+        # the caller must start again from it, and will then settle all the fuel since from the totalisers.
+        self.needs_restart = False
         self.on_commit: Callable[[], None] = lambda: None
         self.last_alert: Range = (0, 0)  # the number of the latest Alert that opened
         self._newest_s = 0  # the time of the latest entry since the start
-        self._path = folder / "outbox.db"
+        self._path = folder / FILE_NAME
         self._wal_bytes = min(1_000_000, max_bytes // 8)
         self._max_bytes = max_bytes - self._wal_bytes
         self._file: OutboxFile | None = None
-        self._state: dict[str, bytes] = {}
+        self._state: State = {}
         self._unsaved_state: set[str] = set()
         self._unsaved: dict[Stream, list[Entry]] = {stream: [] for stream in STREAMS}
         self._evictions: list[tuple[Stream, Range]] = []
-        self._used_bytes = 0
-        self._fault = self._damage = ""
-        self._closed = False
+        self._used_bytes = self._damaged_bytes = 0
+        self._fault = self._damage = self._note = ""
+        self._has_read_file = self._closed = False
         self._save()
-        self.vessel = _known_vessel(self._get_state("vessel"))  # the latest, even once it is evicted
+
+    @property
+    def run(self) -> Run:
+        """The present one."""
+        return self.runs.all[-1]
 
     def commit(self, records: list[Record], checkpoint: bytes) -> None:
         """Store both or neither."""
-        entries = list(_pack(records, self.coarseness))
+        entries = list(pack(records, self.coarseness))
         with self.lock:
             events = (record for record in records if stream_of(record) == "events")
             for number, event in enumerate(events, self.progress.streams["events"].next):
                 if isinstance(event, Vessel):
                     self.vessel = event
-                    self._set_state("vessel", msgpack.encode(event))
+                    self._set_state(VESSEL, msgpack.encode(event))
                 elif isinstance(event, Alert) and event.end_s is None:
                     self.last_alert = number, number + 1
             for stream, length, time_s, sealed in entries:
-                self._append(stream, length, time_s, sealed)
-            self._set_state("checkpoint", checkpoint)
+                if stream != "fuel" or not self.needs_restart:
+                    self._append(stream, length, time_s, sealed)
+            if not self.needs_restart:
+                self._set_state(CHECKPOINT, checkpoint)
             self._save()
         self.on_commit()
 
     def checkpoint(self) -> bytes | None:
-        return self._get_state("checkpoint")
+        return zlib.decompress(self._state[CHECKPOINT]) if CHECKPOINT in self._state else None
 
     def save(self) -> None:
         """Write the progress now."""
@@ -95,9 +120,7 @@ class Outbox:
         with self.lock:
             self._save()
             self._closed = True
-            if self._file:
-                self._file.close()
-                self._file = None
+            self._close_file()
 
     def read(self, outbox_id: str, stream: Stream, wanted: Range, limit: int) -> list[tuple[Range, list[WireRecord]]]:
         """Up to `limit` consecutive entries from the start of `wanted`. One that is damaged counts as dropped."""
@@ -105,14 +128,14 @@ class Outbox:
             own, entries = self.progress.streams[stream], self._entries(stream, wanted, limit)
             if outbox_id != self.progress.id or self._closed:
                 return []
-            if not self._fault and wanted[0] < (found := entries[0].first if entries else wanted[1]):
+            if self._file and not self._fault and wanted[0] < (found := entries[0].first if entries else wanted[1]):
                 own.evict([(wanted[0], min(found, own.next))])
         result: list[tuple[Range, list[WireRecord]]] = []
         for first, end, _, sealed in entries:
             if result and first != result[-1][0][1]:
                 break
             try:
-                result.append(((first, end), _unseal(sealed)))
+                result.append(((first, end), unseal(sealed)))
             except (ValueError, DecodeError) as error:
                 log.warning("%s %d to %d are unreadable, and count as dropped: %s", stream, first, end - 1, error)
                 with self.lock:
@@ -135,12 +158,14 @@ class Outbox:
 
     def status(self) -> OutboxStatus:
         with self.lock:
-            status = OutboxStatus(problem=self._fault or self._damage)
+            status = OutboxStatus(problem=self._fault or self._damage or self._note)
             oldest, stored, confirmed = [], 0, 0
             for stream, own in self.progress.streams.items():
                 unsent = own.unsent()
                 status.backlog += size(unsent)
-                status.unconfirmed += size(without(own.sent, own.confirmed, own.evicted))
+                status.unconfirmed += size(
+                    without(own.sent, self.shores.confirmed(stream, by_absent_too=False), own.evicted)
+                )
                 oldest += [entry.time_s for pair in unsent[:1] for entry in self._entries(stream, pair, 1)]
                 stored += own.next - size(own.evicted)
                 confirmed += size(without(own.confirmed, own.evicted))
@@ -169,60 +194,105 @@ class Outbox:
             self._state[name] = sealed
             self._unsaved_state.add(name)
 
-    def _get_state(self, name: str) -> bytes | None:
-        return zlib.decompress(self._state[name]) if name in self._state else None
-
     def _save(self) -> None:
-        # After a damaged file has been set aside, the second try starts a new one.
+        # The second try finds a salvaged file, or opens anew: SQLite never notices that a disk takes writes again.
         for _ in range(0 if self._closed else 2):
             with self._surviving():
-                self._write(self._file or self._open())
+                if self._fault or not self._file:
+                    self._open()
+                self._write()
                 return
         self._shed_unsaved()
 
-    def _write(self, file: OutboxFile) -> None:
+    def _write(self) -> None:
+        file = self._file
+        assert file
         needed = self._unsaved_bytes() + sum(len(self._state[name]) for name in self._unsaved_state)
         if not self._evictions:
             self._make_room(file, needed)
-        self._set_state(_PROGRESS, msgpack.encode(self.progress))
+        self._set_state(PROGRESS, msgpack.encode(self.progress))
+        self._set_state(RECEIPTS, msgpack.encode(Receipts(self.progress.ends(), self.shores)))
         file.write(self._unsaved, self._evictions, {name: self._state[name] for name in self._unsaved_state})
         self._unsaved, self._evictions, self._unsaved_state = {stream: [] for stream in STREAMS}, [], set()
-        self._used_bytes = file.used_bytes()
-        if self._fault:
-            self._fault = ""
-            for marker in self._markers():
-                marker.unlink()
+        self._used_bytes, self._fault = file.used_bytes(), ""
+        self._note = self._note and other_vessels.undelivered_note(self._path.parent)
 
-    def _open(self) -> OutboxFile:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = file = OutboxFile(self._path, self._wal_bytes)
-        state = file.state
-        if _PROGRESS in state:
-            self._adopt(msgpack.decode(zlib.decompress(state[_PROGRESS]), type=Progress))
-        self._state = state | self._state
-        self._used_bytes = file.used_bytes()
-        return file
+    def _open(self) -> None:
+        """Raises if the file cannot be written. Even then it is read if it can be, for its checkpoint and backlog."""
+        folder = self._path.parent
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._open_as(is_read_only=False)
+        except (sqlite3.OperationalError, OSError) as error:
+            if _code_of(error) != sqlite3.SQLITE_BUSY:
+                with suppress(sqlite3.DatabaseError, OSError):
+                    self._open_as(is_read_only=True)
+            raise
+        self._damaged_bytes = sum(path.stat().st_size for path in damaged_files(folder))
+        self._note = other_vessels.undelivered_note(folder)
 
-    def _adopt(self, progress: Progress) -> None:
-        """Carry on from stored progress, renumbering whatever was committed while the file could not be opened."""
-        for marker in self._markers():
-            _, outbox_id, *numbers = marker.name.split(".")
-            for (stream, own), number in zip(progress.streams.items(), map(int, numbers), strict=False):
-                if outbox_id == progress.id and number > own.next and stream != "fuel":
-                    own.evict([(own.next, number)])
-                    own.next = number
-        self._renumber(progress)
-        self._fault = self._fault or "opening"  # so that the first write clears the markers
+    def _open_as(self, is_read_only: bool) -> None:
+        self._close_file()
+        if self._has_read_file:
+            self._file = OutboxFile(self._path, self._wal_bytes, is_read_only)
+            self._unsaved_state |= self._state.keys() - self._file.state.keys()
+            return
+        folder, own_id = self._path.parent, self.runs.vessel
+        if own_id and not is_read_only:
+            other_vessels.bring_back(folder, own_id)
+        file = OutboxFile(self._path, self._wal_bytes, is_read_only)
+        try:
+            stored = read_stored(file.state, {stream: file.end_before(stream, ENDLESS) for stream in STREAMS})
+            self._used_bytes = file.used_bytes()
+        except (sqlite3.Error, DecodeError) as error:
+            file.close()
+            raise Damaged(str(error)) if isinstance(error, DecodeError) else error from None
+        if not own_id or stored.runs.vessel in ("", own_id):
+            self._file, self._has_read_file = file, True
+            self._carry_on(stored, file.state)
+            return
+        file.close()
+        if not is_read_only:
+            owed = sum(size(without([(0, o.next)], o.confirmed, o.evicted)) for o in stored.progress.streams.values())
+            place = other_vessels.put_away(folder, stored.runs.vessel, owed)
+            log.warning("this was the storage of %s. Her outbox and captures are now in %s", stored.runs.vessel, place)
+            self._open_as(is_read_only)
 
-    def _renumber(self, progress: Progress) -> None:
-        self.progress, unsaved = progress, self._unsaved
-        self._unsaved, self._evictions = {stream: [] for stream in STREAMS}, []
-        for stream, entries in unsaved.items():
-            for entry in entries:
-                self._append(stream, entry.end - entry.first, entry.time_s, entry.sealed)
+    def _carry_on(self, stored: Stored, state: State) -> None:
+        """Put this run after the stored ones, with whatever it has committed while the file could not be opened."""
+        progress, runs, _ = stored
+        self.needs_restart = CHECKPOINT in state and CHECKPOINT in self._state
+        if self.needs_restart:
+            self._state[CHECKPOINT], self._unsaved["fuel"] = state[CHECKPOINT], []
+            self.progress.streams["fuel"] = StreamProgress()
+        kept_from = {stream: (without([(0, ENDLESS)], own.evicted))[0][0] for stream, own in progress.streams.items()}
+        runs.vessel = self.runs.vessel or runs.vessel
+        runs.add(self.run.id, progress.ends())
+        runs.forget_evicted(kept_from, _SPARE_RUNS)
+        for stream, own in progress.streams.items():
+            early, by = self.progress.streams[stream], own.next
+            self._unsaved[stream] = [e._replace(first=e.first + by, end=e.end + by) for e in self._unsaved[stream]]
+            own.sent = union(own.sent, shifted(early.sent, by))
+            own.evict(shifted(early.evicted, by))
+            own.next += early.next
+        for link, months in self.progress.used_bytes.items():
+            progress.used_bytes[link] = dict(Counter(progress.used_bytes.get(link, {})) + Counter(months))
+        self.progress, self.runs, self.shores = stored
+        self._state, self._evictions, self.last_alert = state | self._state, [], (0, 0)
+        self._set_state(RUNS, msgpack.encode(runs))
+        self.vessel = latest_vessel(self._state)
+
+    def _close_file(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
 
     def _make_room(self, file: OutboxFile, needed: int) -> None:
         excess = self._used_bytes + needed - self._max_bytes
+        if self._damaged_bytes and excess + self._damaged_bytes > 0:
+            for path in damaged_files(self._path.parent):
+                path.unlink()
+            self._damaged_bytes = 0
         is_over_cap = excess > 0
         if not is_over_cap and shutil.disk_usage(self._path.parent).free < _LOW_DISK_BYTES:
             excess = 2 * needed - file.reusable_bytes()
@@ -255,18 +325,6 @@ class Outbox:
                 entry = self._unsaved[stream].pop(0)
                 self.progress.streams[stream].evict([(entry.first, entry.end)])
                 excess -= len(entry.sealed) + _ENTRY_OVERHEAD_BYTES
-        # Shore may get records that the file never will. A restart must not use their numbers again, and a full
-        # disk still has room for an empty file's name.
-        if self._file:
-            numbers = ".".join(str(own.next) for own in self.progress.streams.values())
-            marker = self._path.with_name(f"unsaved.{self.progress.id}.{numbers}")
-            with suppress(OSError):
-                for old in self._markers():
-                    old.replace(marker)
-                marker.touch()
-
-    def _markers(self) -> list[Path]:
-        return sorted(self._path.parent.glob("unsaved.*"))
 
     def _unsaved_bytes(self) -> int:
         return sum(len(entry.sealed) + _ENTRY_OVERHEAD_BYTES for entries in self._unsaved.values() for entry in entries)
@@ -277,55 +335,35 @@ class Outbox:
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_BUSY:
+            if _code_of(error) == sqlite3.SQLITE_BUSY:
                 raise UserError(f"{self._path} is in use. Is another `edge run` using this storage folder?") from None
-            if code in _DAMAGE_CODES:
-                self._set_aside(error)
-            elif (fault := f"the outbox cannot be written ({error}); new records wait in memory") != self._fault:
-                log.warning(fault)
-                self._fault = fault
+            if _code_of(error) not in _DAMAGE_CODES:
+                self._note_fault(error)
+                return
+            try:
+                self._salvage(error)
+            except (sqlite3.DatabaseError, OSError) as second_error:
+                self._note_fault(second_error)
 
-    def _set_aside(self, error: Exception) -> None:
-        if self._file:
-            self._file.close()
-            self._file = None
-        names = (self._path.with_name(f"outbox.damaged-{number}.db") for number in count(1))
-        aside = next(name for name in names if not name.exists())
-        for suffix in ("-wal", ""):
-            with suppress(OSError):
-                Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
-        self._damage = f"the outbox was damaged ({error}) and is set aside as {aside.name}"
+    def _note_fault(self, error: Exception) -> None:
+        if not self._fault:
+            self._fault = f"the outbox cannot be written ({error}); new records wait in memory"
+            log.warning(self._fault)
+
+    def _salvage(self, error: Exception) -> None:
+        self._close_file()
+        aside, saved = salvage(self._path, self._wal_bytes)
+        self._damage = (
+            f"the outbox was damaged ({error}). {sum(map(size, saved.values())):,} records were saved from it, "
+            f"and it is set aside as {aside.name} until its room is needed"
+        )
         log.warning(self._damage)
-        fresh = Progress(used_bytes=self.progress.used_bytes)
-        for stream, own in self.progress.streams.items():
-            own.evict(without([(0, own.next)], [entry[:2] for entry in self._unsaved[stream]]))
-            fresh.streams[stream].dropped = own.dropped
-        self._renumber(fresh)
-        self._unsaved_state = set(self._state)
+        if self._has_read_file:
+            for stream, own in self.progress.streams.items():
+                own.evict(without([(0, own.next)], saved[stream], [entry[:2] for entry in self._unsaved[stream]]))
+            self._open()
+            self._used_bytes, self._unsaved_state = self._file.used_bytes() if self._file else 0, set(self._state)
 
 
-def _pack(records: list[Record], coarseness: int) -> Iterator[tuple[Stream, int, int, bytes]]:
-    """Each entry's stream, number of records, time and content."""
-    for stream in STREAMS:
-        most = 1 if stream == "events" else _ENTRY_RECORDS[stream] * coarseness
-        own = [record for record in records if stream_of(record) == stream]
-        parts = [own[at : at + most] for at in range(0, len(own), most)]
-        if blocks := [record for record in own if isinstance(record, Seconds)]:
-            grid = Grid.join(blocks)
-            parts = [[grid.cut(at, at + most).seconds()] for at in range(0, len(grid.time_s), most)]
-        for part in parts:
-            packed = pack_records(part)
-            yield stream, count_records(part), start_of(part[0]), packed + zlib.crc32(packed).to_bytes(4)
-
-
-def _unseal(sealed: bytes) -> list[WireRecord]:
-    # SQLite does not notice a flipped bit, which would pass as a reading.
-    if not isinstance(sealed, bytes) or zlib.crc32(sealed[:-4]).to_bytes(4) != sealed[-4:]:
-        raise ValueError("the checksum is wrong")
-    return unpack_records(sealed[:-4])
-
-
-def _known_vessel(packed: bytes | None) -> Vessel | None:
-    known = known_part(read_record(msgpack.decode(packed))) if packed else None
-    return known if isinstance(known, Vessel) else None
+def _code_of(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

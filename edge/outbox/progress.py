@@ -1,10 +1,9 @@
-"""What an outbox knows of its records, apart from their content."""
-
-import secrets
+"""What an outbox knows of its records, apart from their content. Release 0.1.0 reads and rewrites this part."""
 
 from msgspec import Struct, field
 
-from edge.wire.messages import OUTBOX_ID_BYTES, STREAMS, Stream
+from edge.outbox.runs import Numbers, new_id
+from edge.wire.messages import STREAMS, Stream
 from edge.wire.ranges import Ranges, size, union, without
 
 
@@ -13,7 +12,7 @@ class StreamProgress(Struct, omit_defaults=True):
 
     next: int = 0  # the number of the next record
     sent: Ranges = []  # accepted by a broker, and not reported lacking since
-    confirmed: Ranges = []  # by shore's latest receipt
+    confirmed: Ranges = []  # by every shore
     evicted: Ranges = []
     dropped: int = 0  # how many were evicted unconfirmed
 
@@ -26,8 +25,11 @@ class StreamProgress(Struct, omit_defaults=True):
 
 
 class Progress(Struct):
-    """The outbox's id, each stream's progress, and each link's used bytes. A new id starts the numbers anew."""
+    """The file's id, each stream's progress, and each link's used bytes. Only release 0.1.0 sends under that id."""
 
-    id: str = field(default_factory=lambda: secrets.token_hex(OUTBOX_ID_BYTES))
+    id: str = field(default_factory=new_id)
     streams: dict[Stream, StreamProgress] = field(default_factory=lambda: {name: StreamProgress() for name in STREAMS})
     used_bytes: dict[str, dict[str, int]] = {}  # link: {"2026-03": bytes}
+
+    def ends(self) -> Numbers:
+        return {stream: own.next for stream, own in self.streams.items()}

@@ -7,10 +7,12 @@ from sqlalchemy import Connection, select
 
 from edge.shore.database import upsert
 from edge.shore.schema import deliveries
-from edge.wire.messages import MAX_RANGES, Batch, Receipt, ReceiptRequest, count_records
-from edge.wire.ranges import Ranges, size, union, without
+from edge.wire.messages import MAX_RANGES, STREAMS, Batch, Receipt, ReceiptRequest, count_records
+from edge.wire.ranges import Ranges, common, size, union, without
 
 _Key = tuple[str, str, str]  # vessel, outbox, stream
+# For each key, so that no sender can make a message costly. A vessel fills its oldest gaps first, and stays far below.
+MAX_STORED_RANGES = 500
 
 
 class Deliveries:
@@ -33,11 +35,11 @@ class Deliveries:
     def answer(self, vessel: str, request: ReceiptRequest) -> Receipt:
         receipt = Receipt(request.ask)
         for stream, end in request.next.items():
-            held, _ = self._extend((vessel, request.outbox, stream), [], request.evicted.get(stream, []))
+            evicted = common(request.evicted.get(stream, []), [(0, end)]) if stream in STREAMS else []
+            held, _ = self._extend((vessel, request.outbox, stream), [], evicted)
             # Lost numbers are named too: the vessel counts as confirmed whatever is not.
             if lacks := without([(0, end)], held):
-                last = [(lacks[MAX_RANGES - 1][0], lacks[-1][1])] if len(lacks) >= MAX_RANGES else []
-                receipt.lacks[stream] = lacks[: MAX_RANGES - 1] + last
+                receipt.lacks[stream] = _at_most(lacks, MAX_RANGES)
         return receipt
 
     def save(self) -> None:
@@ -50,9 +52,15 @@ class Deliveries:
 
     def _extend(self, key: _Key, arrived: Ranges, evicted: Ranges) -> tuple[Ranges, Ranges]:
         before = held, lost = self._ranges.get(key, ([], []))
-        held = union(held, arrived)
-        after = held, without([*lost, *evicted], held) if lost or evicted else []
+        # What is forgotten here is asked for again, and doubles nothing.
+        held = union(held, arrived)[:MAX_STORED_RANGES]
+        after = held, without(_at_most(union(lost, evicted), 2 * MAX_STORED_RANGES), held) if lost or evicted else []
         if after != before:
             self._ranges[key] = after
             self._changed.add(key)
         return after
+
+
+def _at_most(ranges: Ranges, limit: int) -> Ranges:
+    """The last range takes in any further ones, and the numbers between them."""
+    return ranges if len(ranges) <= limit else [*ranges[: limit - 1], (ranges[limit - 1][0], ranges[-1][1])]

@@ -29,7 +29,11 @@ LinkState = Literal["connecting", "connected", "down", "standby", "asleep", "ove
 
 FAREWELL_S = 2.0
 _LONGEST_RETRY_S = 15.0
+# So many connections in a row that end so soon suggest a copy of this disk, with the same client id.
+_DISPLACEMENTS, _DISPLACED_WITHIN_S = 3, 20.0
+_AWS_SLASHES = 7
 # Of a metered link.
+LINGER_S = 3.0  # after the first shore's receipt, for that of a shore which is further away. It costs no bytes.
 _LONGEST_CONTACT_S = 180.0
 _SETTLING_S = 30  # until UTC is known there is little to say, and the month of the budget may be wrong
 _ALERT_GAP_S = 60.0
@@ -44,6 +48,9 @@ class Shared:
     prefix: str
     vessel: str
     clock: Callable[[], float]
+    # The links share a client id, and keep it over a restart. The broker then ends a dead connection, and publishes its
+    # will, before the next one's status and not after it.
+    has_own_client_id: bool = False  # taken for this run, after being displaced
     links: list["Link"] = field(default_factory=list)
     turn: threading.Lock = field(default_factory=threading.Lock)  # held by the link that is sending
     status: Status = field(default_factory=lambda: Status(state="offline", boot_id=""))  # until the first report
@@ -53,6 +60,10 @@ class Shared:
     def fill(self, status: Status) -> Status:
         self.outbox_status = outbox = self.outbox_status or self.outbox.status()
         return replace(status, outbox=outbox, links={link.settings.name: link.status() for link in self.links})
+
+    @property
+    def client_id(self) -> str:
+        return f"edge-{self.outbox.run.id if self.has_own_client_id else self.outbox.progress.id}"
 
     def wake_all(self) -> None:
         for link in self.links:
@@ -75,7 +86,7 @@ class Link:
         self._sender = Sender(shared.outbox, settings, shared.prefix, shared.vessel)
         self._budget = Budget(settings, shared.outbox)
         self.live_messages = LiveMessages(settings, self._sender, shared.outbox, lambda: shared.fill(shared.status))
-        self._failures = self._counted_bytes = self._alert_told = 0
+        self._failures = self._short_connections = self._counted_bytes = self._alert_told = 0
         self._meters_told: list[str] = []
         self._retry_at = self._contact_at = -math.inf
         self._handshake_s = math.inf
@@ -137,20 +148,20 @@ class Link:
         shared = self._shared
         if self.state not in ("down", "over budget"):
             self._become("connecting")
-        # The links share a client id, so that the broker ends a dead connection, and publishes its will, before the
-        # next one's status and not after it.
-        connection = MqttConnection(self.settings, self._credentials, f"edge-{shared.outbox.progress.id}", self.waker)
+        client_id = shared.client_id
+        connection = MqttConnection(self.settings, self._credentials, client_id, self.waker)
         will = codec.encode(Status(state="offline", boot_id=shared.status.boot_id), self.settings.wire_encoding)
         started_at, self._counted_bytes, is_clean = shared.clock(), 0, False
         try:
+            self._check_prefix()
             connection.open((up_topic(shared.prefix, shared.vessel, "status"), will))
             self._handshake_s = shared.clock() - started_at
             self._become("connected")
             with shared.turn:
                 # A handshake can outlast a stop, and by then another uplink may be speaking for this vessel.
                 if shared.stop_by is None or shared.clock() < shared.stop_by:
-                    self._converse(connection)
-            self._failures, self._contact_at, is_clean = 0, started_at, True
+                    self._converse(connection, client_id)
+            self._failures, self._short_connections, self._contact_at, is_clean = 0, 0, started_at, True
         except LinkDown as error:
             self._note_failure(str(error), shared.clock() - started_at)
         finally:
@@ -159,11 +170,18 @@ class Link:
         if self.settings.budget_bytes and is_clean:
             shared.outbox.save()
 
+    def _check_prefix(self) -> None:
+        deepest = up_topic(self._shared.prefix, self._shared.vessel, "flat/values")
+        if self.settings.is_aws_iot and deepest.count("/") > _AWS_SLASHES:
+            raise LinkDown(f"AWS IoT takes {_AWS_SLASHES} slashes in a topic, so mqtt.prefix may have three levels")
+
     def _note_failure(self, reason: str, lasted_s: float) -> None:
         if self._is_outranked():
             return  # the broker has given our client id to the better link
         if self.state == "connected":
             self._sender.note_lost_connection()
+            self._short_connections = self._short_connections + 1 if lasted_s < _DISPLACED_WITHIN_S else 0
+            self._shared.has_own_client_id |= self._short_connections >= _DISPLACEMENTS
         had_worked = self.state == "connected" and lasted_s > 10 and not self.settings.metered
         self._failures = 1 if had_worked else min(self._failures + 1, 20)
         # Each try costs a metered link a handshake. The spread keeps a fleet from coming back all at once.
@@ -176,12 +194,12 @@ class Link:
     def _is_outranked(self) -> bool:
         return any(link.state == "connected" for link in self._preferred)
 
-    def _converse(self, connection: MqttConnection) -> None:
+    def _converse(self, connection: MqttConnection, client_id: str) -> None:
         """Send until there is a reason to hang up."""
         shared, sender, began_at = self._shared, self._sender, self._shared.clock()
         sender.begin(connection, began_at)
-        self.live_messages.begin()
-        self._alert_told, asleep_at = shared.outbox.last_alert[1], math.inf
+        self.live_messages.begin(client_id, began_at)
+        self._alert_told, asleep_at, settled_at = shared.outbox.last_alert[1], math.inf, math.inf
         while shared.stop_by is None:
             now = shared.clock()
             self._count(connection)
@@ -198,7 +216,9 @@ class Link:
             if self.settings.metered:
                 patience_s = RECEIPT_WAIT_S if sender.receipts.shore_heard else RECEIPT_WAIT_S / 3
                 asleep_at = min(asleep_at, now + patience_s) if sender.is_idle else math.inf
-                if sender.is_settled or now >= min(asleep_at, began_at + _LONGEST_CONTACT_S):
+                settled_at = min(settled_at, now) if sender.is_settled else math.inf
+                linger_s = RECEIPT_WAIT_S if len(shared.outbox.shores.by_name) > 1 else LINGER_S
+                if now >= min(settled_at + linger_s, asleep_at, began_at + _LONGEST_CONTACT_S):
                     return self._fall_asleep(connection, began_at)
             connection.poll(wake_at - now)
         return self._wind_up(connection, shared.stop_by)

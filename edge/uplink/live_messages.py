@@ -8,6 +8,7 @@ from msgspec import json
 
 from edge.config.links import LinkSettings
 from edge.formats.flat import flat_fuel, flat_values
+from edge.mqtt import KEEPALIVE_S
 from edge.outbox.outbox import Outbox
 from edge.records.status import Status
 from edge.records.types import Fuel, Record, Seconds
@@ -24,13 +25,18 @@ class LiveMessages:
         self._is_verbose = link.wire_encoding == "json" and not link.metered
         self._latest: deque[Seconds] = deque(maxlen=1)
         self._fuel: deque[Fuel] = deque(maxlen=64)
-        self.begin()
-
-    def begin(self) -> None:
-        """Start on a new connection."""
         self._essentials: object = None
         self._vessel: object = None
+        self._status_at = self._values_at = self._late_will_at = -math.inf
+        self._client_id = ""
+
+    def begin(self, client_id: str, now: float) -> None:
+        """Start on a new connection."""
+        self._essentials = self._vessel = None
         self._status_at = self._values_at = -math.inf
+        if client_id != self._client_id:
+            # The broker may hold a dead connection under another id. Its will must not stay as the retained status.
+            self._client_id, self._late_will_at = client_id, now + 2 * KEEPALIVE_S
 
     def show(self, records: Iterable[Record], now: float) -> bool:
         """Called from the service's thread. Returns whether a flat message is due."""
@@ -47,9 +53,11 @@ class LiveMessages:
         essentials = status.essentials()
         # A flapping port must not flood the link.
         due_at = self._status_at + (period_s if essentials == self._essentials else period_s / 30)
+        if self._status_at < self._late_will_at:
+            due_at = min(due_at, self._late_will_at)
         if now >= due_at and self._sender.has_room:
             self.publish_status(status)
-            self._essentials, self._status_at, due_at = essentials, now, now + period_s
+            self._essentials, self._status_at, due_at = essentials, now, now + min(period_s, KEEPALIVE_S)
         if self._is_verbose:
             self._tell_flat(now, status.time_s - _FLAT_MAX_AGE_S)
         return due_at if due_at > now else now + 1

@@ -1,11 +1,7 @@
 """When to ask shore for a receipt, and how far the sender may run ahead of the answers."""
 
 import math
-import secrets
 from dataclasses import dataclass
-
-from edge.wire.messages import Stream
-from edge.wire.ranges import Ranges
 
 # Well under the 1,000 messages that Mosquitto queues for a subscriber by default.
 UNRECEIPTED_MESSAGES = 100
@@ -14,16 +10,14 @@ RECEIPT_WAIT_S = 10.0
 
 @dataclass
 class OpenRequest:
-    """A receipt request that shore has not answered, with what had been sent when it was made."""
+    """A receipt request that no shore has answered."""
 
-    next: dict[str, int]
-    sent: dict[Stream, Ranges]  # by then: only these can have been lost
-    messages: int
+    messages: int  # of records, sent before it
     at: float
 
 
 class ReceiptTimer:
-    """Says, for one connection, when to ask for a receipt and when the backlog must wait for one. It sends nothing."""
+    """Says, for one connection, when to ask about the present run, and when the backlog must wait for a receipt."""
 
     def __init__(self, period_s: float, shore_heard: bool) -> None:
         self.shore_heard = shore_heard
@@ -32,7 +26,6 @@ class ReceiptTimer:
         self.when_drained = True  # ask as soon as there is no more to send
         self.due_at = math.inf
         self._period_s = period_s
-        self._number = secrets.randbelow(2**16)
         self._asked, self._receipted = -1, 0  # as counts of messages
         self._asked_at = -math.inf
 
@@ -57,29 +50,27 @@ class ReceiptTimer:
         has_reason = (self.when_drained and not has_more) or (has_more and self._is_far_ahead())
         return now >= self.due_at or unasked >= UNRECEIPTED_MESSAGES // 2 or (unasked > 0 and has_reason)
 
-    def ask(self, ends: dict[str, int], sent: dict[Stream, Ranges], now: float, has_more: bool) -> int:
-        self._number += 1
-        self.open = dict(list(self.open.items())[-15:]) | {self._number: OpenRequest(ends, sent, self.messages, now)}
+    def ask(self, number: int, now: float, has_more: bool) -> None:
+        self.open = dict(list(self.open.items())[-15:]) | {number: OpenRequest(self.messages, now)}
         self._asked, self._asked_at = self.messages, now
         self.when_drained &= has_more
         # An answer that was to be expected is chased a few times.
         is_chasing = self.shore_heard and len(self.open) <= 3
         self.due_at = now + (RECEIPT_WAIT_S * len(self.open) if is_chasing else self._period_s)
-        return self._number
 
-    def answered(self, number: int, now: float) -> OpenRequest | None:
-        was_heard, self.shore_heard = self.shore_heard, True
-        if not (ask := self.open.get(number)):
-            # Shore has started again and found the retained request. It may have missed something.
-            self.when_drained = True
-            self.due_at = min(self.due_at, self.patience_ends_at)
-            return None
+    def heard_late(self) -> None:
+        """A shore has started and found the retained request. It may have missed something since."""
+        self.shore_heard = self.when_drained = True
+        self.due_at = min(self.due_at, self.patience_ends_at)
+
+    def answered(self, number: int, now: float) -> None:
+        """The first answer to an open request."""
+        was_heard, self.shore_heard, ask = self.shore_heard, True, self.open[number]
         # If shore was away, what has been sent since is in doubt too.
         self.when_drained |= not was_heard or now > ask.at + RECEIPT_WAIT_S
         self.open = {later: other for later, other in self.open.items() if later > number}
         self._receipted = max(self._receipted, ask.messages)
         self.due_at = self._asked_at + (RECEIPT_WAIT_S if self.open else self._period_s)
-        return ask
 
     def _is_far_ahead(self) -> bool:
         return self.shore_heard and self.messages - self._receipted >= UNRECEIPTED_MESSAGES

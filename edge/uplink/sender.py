@@ -4,6 +4,7 @@ It neither waits nor reads a clock: its owner calls `step` with the time wheneve
 """
 
 import math
+from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,22 +13,15 @@ from msgspec import Struct
 from edge.config.links import LinkSettings
 from edge.mqtt import LinkDown, MqttConnection
 from edge.outbox.outbox import Outbox
-from edge.uplink.receipts import ReceiptTimer
+from edge.outbox.progress import Progress
+from edge.outbox.runs import Run
+from edge.uplink.receipts import RECEIPT_WAIT_S, ReceiptTimer
+from edge.uplink.requests import Requests
 from edge.uplink.stream import SizeLimit, StreamSender
 from edge.wire import codec, compact, json_batch
-from edge.wire.messages import (
-    MAX_RANGES,
-    STREAMS,
-    BadMessage,
-    Batch,
-    Receipt,
-    ReceiptRequest,
-    Stream,
-    receipt_topic,
-    up_topic,
-)
+from edge.wire.messages import STREAMS, BadMessage, Batch, Receipt, Stream, receipt_topic, up_topic
 from edge.wire.newer import WireRecord
-from edge.wire.ranges import Range, Ranges, union, without
+from edge.wire.ranges import Range, Ranges, union
 
 # A message crosses a 2 kB/s link in 4 s, and a full window well inside the keepalive.
 MESSAGE_BYTES = 8_000
@@ -45,7 +39,8 @@ class _Flight(NamedTuple):
 
 class _Choice(NamedTuple):
     stream: Stream
-    wanted: Range
+    run: Run
+    wanted: Range  # within that run
     is_backlog: bool
 
 
@@ -62,7 +57,9 @@ class Sender:
         self.sends_backlog = True
         self.receipts = ReceiptTimer(0, shore_heard=False)
         self._outbox, self._link, self._prefix, self._vessel, self._replay = outbox, link, prefix, vessel, replay
-        self._outbox_id = ""
+        self._progress: Progress | None = None  # the outbox replaces it when a disk that was away comes back
+        self._requests = Requests(outbox, replay)
+        self._published_at: deque[float] = deque(maxlen=link.messages_per_s or 0)
         self._senders: dict[Stream, StreamSender] = {}
         self._refusals: dict[str, str] = {}  # of the topics that are not streams
         self._size_limit = SizeLimit()
@@ -71,13 +68,15 @@ class Sender:
         """Start on a new connection."""
         with self._outbox.lock:
             streams_progress = self._outbox.progress.streams
-            if self._outbox_id != self._outbox.progress.id:
-                self._outbox_id = self._outbox.progress.id
+            if self._progress is not self._outbox.progress:
+                self._progress = self._outbox.progress
                 message_bytes = MESSAGE_BYTES * (8 if self._replay else 1)
                 self._senders = {
                     stream: StreamSender(progress, message_bytes) for stream, progress in streams_progress.items()
                 }
-            shore_heard = self.receipts.shore_heard or any(progress.confirmed for progress in streams_progress.values())
+            shore_heard = bool(self._outbox.shores.by_name)
+            self._outbox_id = self._outbox.progress.id
+            self._requests.begin()
         period_s = 60 * self._link.contact_every_min if self._link.metered else self._link.batch_period_s
         self.receipts = ReceiptTimer(max(60.0 if self._link.wire_encoding == "json" else 600.0, period_s), shore_heard)
         for stream, sender in self._senders.items():
@@ -88,7 +87,7 @@ class Sender:
         self._flushed_at = -math.inf
         self._seen_ends: list[int] = []
         self._has_more = True
-        connection.subscribe([receipt_topic(self._prefix, self._vessel, self._outbox_id)], qos=0)
+        connection.subscribe([receipt_topic(self._prefix, self._vessel, "+")], qos=0)
 
     def note_lost_connection(self) -> None:
         self._size_limit.hung_up(max((flight.size for flight in self._in_flight.values()), default=0), self._now)
@@ -108,12 +107,18 @@ class Sender:
     @property
     def is_settled(self) -> bool:
         """Idle, and shore has answered for all of it."""
-        return self.is_idle and self.receipts.is_answered
+        return self.is_idle and self.receipts.is_answered and self._requests.are_answered
 
     @property
     def has_room(self) -> bool:
         """For one more message: paho does not heed the broker's limit on those in flight."""
-        return len(self._in_flight) < min(2 * WINDOW_MESSAGES, self._connection.receive_maximum)
+        most = min(2 * WINDOW_MESSAGES, self._connection.receive_maximum)
+        return len(self._in_flight) < most and self._now >= self._rate_allows_at
+
+    @property
+    def _rate_allows_at(self) -> float:
+        times = self._published_at
+        return times[0] + 1 if times and len(times) == times.maxlen else -math.inf
 
     def flush(self) -> None:
         """Send what is in the outbox without waiting for its batch."""
@@ -122,8 +127,7 @@ class Sender:
     def publish(self, kind: str, payload: bytes, qos: int = 1, retain: bool = False) -> bool:
         """A message that is no record. Returns whether it was small enough."""
         if fits := len(payload) <= self._room_for(kind):
-            mid = self._connection.publish(up_topic(self._prefix, self._vessel, kind), payload, qos, retain)
-            self._in_flight[mid] = _Flight(kind, len(payload), {})
+            self._launch(_Flight(kind, len(payload), {}), payload, qos, retain)
         else:
             self._refusals[kind] = "too large for the broker"
         return fits
@@ -133,12 +137,13 @@ class Sender:
 
     def take_answers(self) -> None:
         with self._outbox.lock:
-            if self._outbox.progress.id != self._outbox_id:
+            if self._outbox.progress is not self._progress:
                 raise LinkDown("the outbox was replaced")
             while self._connection.acks:
                 self._take_ack(*self._connection.acks.popleft())
             while self._connection.messages:
-                self._take_receipt(bytes(self._connection.messages.popleft().payload))
+                message = self._connection.messages.popleft()
+                self._take_receipt(message.topic.rpartition("/")[2], bytes(message.payload))
 
     def step(self, now: float) -> float:
         """Returns when to call again if nothing happens meanwhile."""
@@ -150,10 +155,12 @@ class Sender:
             self._room = room
             for sender in self._senders.values():
                 sender.too_large = []
+        while self.has_room and self._requests.waiting:
+            self._ask(self._requests.waiting.popleft())
         self._send()
         if self.has_room and self.receipts.is_due(now, self._has_more):
-            self._ask()
-        times = [self.receipts.due_at, self._flushed_at + self._link.batch_period_s + 1]
+            self.receipts.ask(self._ask(self._outbox.run), now, self._has_more)
+        times = [self._rate_allows_at, self.receipts.due_at, self._flushed_at + self._link.batch_period_s + 1]
         times += [self.receipts.patience_ends_at] if self._has_more else []
         times += [sender.resume_at for sender in self._senders.values()]
         return min((at for at in times if at > now), default=math.inf)
@@ -191,10 +198,15 @@ class Sender:
             for stream in streams:
                 current, wanted = self._senders[stream].wanted(self._flying(stream), self._now)
                 if current:
-                    return _Choice(stream, current[0], self._replay)
+                    return self._first_of(stream, current, self._replay)
                 if wanted and not backlog and (self.sends_backlog or stream == "events"):
-                    backlog = _Choice(stream, wanted[0], True)
+                    backlog = self._first_of(stream, wanted, True)
         return backlog
+
+    def _first_of(self, stream: Stream, ranges: Ranges, is_backlog: bool) -> _Choice:
+        (first, end), runs = ranges[0], self._outbox.runs
+        run = runs.holding(stream, first)
+        return _Choice(stream, run, (first, min(end, runs.span(run, stream)[1])), is_backlog)
 
     def _flying(self, stream: Stream) -> Ranges:
         return [flight.batches[stream] for flight in self._in_flight.values() if stream in flight.batches]
@@ -215,25 +227,32 @@ class Sender:
             spare = min(room, MESSAGE_BYTES) - len(payload)
             for stream in self.streams:
                 rider = stream not in batches and spare > MESSAGE_BYTES // 2 and self._choose([stream])
-                if rider and not rider.is_backlog and (batch := self._batch(rider, spare)) and len(batch[1]) <= spare:
+                if not rider or rider.is_backlog or rider.run != choice.run:
+                    continue
+                if (batch := self._batch(rider, spare)) and len(batch[1]) <= spare:
                     batches[stream] = batch
                     spare -= len(batch[1])
-            parts = [(first, packed) for (first, _), packed in batches.values()]
-            payload = compact.encode_message(self._outbox_id, self._replay, parts)
-        mid = self._connection.publish(up_topic(self._prefix, self._vessel, kind), payload)
-        self._in_flight[mid] = _Flight(kind, len(payload), {stream: pair for stream, (pair, _) in batches.items()})
+            parts = [(first - choice.run.offset(stream), packed) for stream, ((first, _), packed) in batches.items()]
+            payload = compact.encode_message(choice.run.id, self._replay, parts)
+        self._launch(_Flight(kind, len(payload), {stream: pair for stream, (pair, _) in batches.items()}), payload)
         self.receipts.messages += 1
         return True
 
+    def _launch(self, flight: _Flight, payload: bytes, qos: int = 1, retain: bool = False) -> None:
+        mid = self._connection.publish(up_topic(self._prefix, self._vessel, flight.kind), payload, qos, retain)
+        self._in_flight[mid] = flight
+        self._published_at.append(self._now)
+
     def _batch(self, choice: _Choice, room: int) -> tuple[Range, bytes] | None:
+        def encode(first: int, records: list[WireRecord]) -> bytes:
+            if self._link.wire_encoding == "compact":
+                return compact.pack_records(records)
+            seq = first - choice.run.offset(choice.stream)
+            return json_batch.encode_batch(Batch(choice.run.id, seq, records, self._replay))
+
         sender = self._senders[choice.stream]
         entries = self._outbox.read(self._outbox_id, choice.stream, choice.wanted, sender.entries)
-        return sender.fit(entries, self._encode, room) if entries else None
-
-    def _encode(self, first: int, records: list[WireRecord]) -> bytes:
-        if self._link.wire_encoding == "json":
-            return json_batch.encode_batch(Batch(self._outbox_id, first, records, self._replay))
-        return compact.pack_records(records)
+        return sender.fit(entries, encode, room) if entries else None
 
     def _take_ack(self, mid: int, refusal: str) -> None:
         kind, size, batches = self._in_flight.pop(mid, _Flight("receipts", 0, {}))
@@ -249,29 +268,25 @@ class Sender:
         elif not batches:
             self._refusals[kind] = reason
 
-    def _ask(self) -> None:
+    def _ask(self, run: Run) -> int:
         with self._outbox.lock:
-            streams_progress = [(stream, sender.progress) for stream, sender in self._senders.items()]
-            ends: dict[str, int] = {stream: progress.next for stream, progress in streams_progress}
-            sent = {stream: union(progress.sent, self._flying(stream)) for stream, progress in streams_progress}
-            evicted: dict[str, Ranges] = {
-                stream: progress.evicted[:MAX_RANGES] for stream, progress in streams_progress if progress.evicted
-            }
-        number = self.receipts.ask(ends, sent, self._now, self._has_more)
+            request = self._requests.make(run, {stream: self._flying(stream) for stream in STREAMS}, self._now)
         # Retained, so that a shore which starts late answers at once.
-        self.publish_message(
-            "sent", ReceiptRequest(self._outbox_id, number, ends, evicted, self._replay), not self._replay
-        )
+        self.publish_message("sent", request, retain=run == self._outbox.run and not self._replay)
+        return request.ask
 
-    def _take_receipt(self, payload: bytes) -> None:
+    def _take_receipt(self, run_id: str, payload: bytes) -> None:
         try:
             receipt = codec.decode(payload, Receipt)
         except BadMessage:
             return
-        if ask := self.receipts.answered(receipt.ask, self._now):
+        is_first = receipt.ask in self.receipts.open
+        answer = self._requests.take(run_id, receipt, is_first, is_thorough=self.sends_backlog)
+        if answer:
             for stream, sender in self._senders.items():
-                lost = sender.settle(
-                    ask.next[stream], ask.sent[stream], union(receipt.lacks.get(stream, ())), self._now
-                )
-                for later in self.receipts.open.values():
-                    later.sent[stream] = without(later.sent[stream], lost)
+                sender.settle(answer.held[stream], answer.lost[stream], self._now)
+        if run_id == self._outbox.run.id:
+            if is_first:
+                self.receipts.answered(receipt.ask, self._now)
+            elif not answer or self._now > answer.asked_at + RECEIPT_WAIT_S:
+                self.receipts.heard_late()

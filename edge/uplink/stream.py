@@ -82,20 +82,17 @@ class StreamSender:
         self._refusal = reason
         self._set_back(now)
 
-    def settle(self, end: int, sent: Ranges, lacks: Ranges, now: float) -> Ranges:
-        """Take in a receipt for the numbers below `end`, of which `sent` had gone out. Returns those that were lost."""
+    def settle(self, held: Ranges, lost: Ranges, now: float) -> None:
+        """Take in what a receipt says of records that were sent."""
         progress = self.progress
-        lost = without(common(lacks, sent), progress.evicted)
-        progress.confirmed = without([(0, end)], lacks)
-        progress.sent = union(without(progress.sent, lost), progress.confirmed)
-        if common(progress.confirmed, self._lacking) or not (lost or self._lacking or self._refusal):
+        progress.sent = without(progress.sent, lost)
+        if common(held, self._lacking) or not (lost or self._lacking or self._refusal):
             self._setbacks = 0
             self._message_bytes = min(self._message_bytes * 5 // 4, self._full_message_bytes)
         elif common(lost, self._lacking):
             # Under MQTT 3.1.1 this is all that shows of a refusal.
             self._set_back(now)
-        self._lacking = without(union(self._lacking, lost), progress.confirmed, progress.evicted)
-        return lost
+        self._lacking = without(union(self._lacking, lost), held, progress.evicted)
 
     def shrink(self) -> None:
         self._message_bytes = max(self._message_bytes // 2, _SMALLEST_MESSAGE_BYTES)

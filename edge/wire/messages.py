@@ -69,7 +69,7 @@ class ReceiptRequest(Struct, omit_defaults=True):
     outbox: OutboxId
     ask: Number
     next: Annotated[dict[StreamName, Number], Meta(max_length=16)]  # one past each stream's highest number
-    evicted: dict[StreamName, RangeList] = {}
+    evicted: Annotated[dict[StreamName, RangeList], Meta(max_length=16)] = {}
     replay: bool = False
 
 
@@ -78,6 +78,7 @@ class Receipt(Struct, omit_defaults=True):
 
     ask: Number
     lacks: dict[StreamName, RangeList] = {}
+    shore: Annotated[str, Meta(max_length=64)] = ""  # its name; release 0.1.0 gives none
 
 
 def up_topic(prefix: str, vessel: str, kind: str) -> str:

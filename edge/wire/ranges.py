@@ -26,6 +26,10 @@ def common(ranges: Iterable[Range], other: Iterable[Range]) -> Ranges:
     return without(ranges, _complement(union(other)))
 
 
+def shifted(ranges: Iterable[Range], by: int) -> Ranges:
+    return [(first + by, end + by) for first, end in ranges]
+
+
 def size(ranges: Ranges) -> int:
     return sum(end - first for first, end in ranges)
 

@@ -94,17 +94,6 @@ def test_on_a_full_disk_records_wait_in_memory_and_only_fuel_is_held_back(tmp_pa
         assert (outbox.checkpoint(), held(outbox), outbox.status().dropped) == (b"late", content(early + late), {})
 
 
-def test_numbers_sent_from_memory_are_not_used_again_after_a_restart(tmp_path):
-    outbox = Outbox(tmp_path, 10**7)
-    outbox.commit(make_records(T0, 60), b"early")
-    with full_disk():
-        outbox.commit(make_records(T0 + 60, 60), b"late")
-        outbox.close()
-    with closing(Outbox(tmp_path, 10**7)) as outbox:
-        seconds, fuel = outbox.progress.streams["seconds"], outbox.progress.streams["fuel"]
-        assert (outbox.checkpoint(), seconds.next, seconds.evicted, fuel.next) == (b"early", 120, [(60, 120)], 1)
-
-
 def test_it_starts_on_a_full_disk(tmp_path):
     records = make_records(T0, 60)
     with full_disk():
@@ -113,25 +102,6 @@ def test_it_starts_on_a_full_disk(tmp_path):
     outbox.close()
     with closing(Outbox(tmp_path, 10**7)) as outbox:
         assert held(outbox) == content(records)
-
-
-@pytest.mark.parametrize("damaged", [slice(0, 100), slice(1024, 30_000), slice(20_000, 30_000)])
-def test_a_damaged_file_is_set_aside_and_a_new_one_takes_over(tmp_path, damaged):
-    with closing(Outbox(tmp_path, 10**7)) as outbox:
-        outbox.commit(make_records(T0, 6000), b"old")
-        old_id = outbox.progress.id
-    data = bytearray((tmp_path / "outbox.db").read_bytes())
-    data[damaged] = b"\xa5" * len(data[damaged])
-    (tmp_path / "outbox.db").write_bytes(data)
-    records = make_records(T0 + 6000, 60)
-    with closing(Outbox(tmp_path, 10**7)) as outbox:
-        held(outbox)
-        outbox.commit(records, b"new")
-        assert "outbox.damaged-1.db" in outbox.status().problem
-        assert outbox.progress.id != old_id
-    with closing(Outbox(tmp_path, 10**7)) as outbox:
-        assert (outbox.checkpoint(), held(outbox)) == (b"new", content(records))
-    assert (tmp_path / "outbox.damaged-1.db").read_bytes() == data
 
 
 def test_a_flipped_bit_drops_its_entry_and_is_never_sent_as_a_reading(tmp_path):
