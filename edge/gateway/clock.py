@@ -1,49 +1,40 @@
 """Event time: elapsed time plus an offset to UTC, which comes from a synchronised system clock or from GPS."""
 
 import logging
-from dataclasses import dataclass
 
-from drivers.nmea0183.decode import utc_ms
+from edge.capture.redate import CONFIRMED_GPS
+from edge.gateway.dates import ClockMemory, DateJudge, Ruling
+from edge.gateway.receivers import JITTER_MS, Receivers, Track
 from edge.records.events import BOOT, CLOCK, GATEWAY, NMEA, TICK, Event
+from edge.records.times import iso_time
 from edge.system.host import HostTime
 
 PATIENCE_MS = 300_000  # without a trusted source for this long, the system clock serves
-# Older than this product: a receiver whose week counter has rolled over, or one that has just been reset.
-EARLIEST_GPS_MS = 1_767_225_600_000  # 2026-01-01
 _STEP_MS = 3_000  # a smaller error is slewed away
 _SLEW = 0.0005  # as fast as the kernel slews: a flow integrated meanwhile is out by 0.05%
 _GOOD_ENOUGH_MS = 250
-_JITTER_MS = 1_500  # how much a sentence's delay may vary, on a busy 4800 baud line
 _FIRST_PROOF_MS, _LATER_PROOF_MS = 2_000, 10_000  # how long GPS must keep time before it sets the clock, or steps it
-_STALE_MS = 30_000
-_MAX_TRACKS = 32
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Track:
-    """A run of times from one sentence of one port that advance as our elapsed time does."""
-
-    first_utc_ms: int
-    last_utc_ms: int
-    offset_ms: int  # by its first fix, which later ones must agree with
-    heard_ms: int
-
-
 class Clock:
-    """Turns the inbox's events into the one ordered stream. `after_ms` is the last time recorded before this start."""
+    """Turns the inbox's events into the one ordered stream.
 
-    def __init__(self, host: HostTime, started_ms: int, after_ms: int) -> None:
+    `after_ms` is the last time recorded before this start. `memory` is what the last run left, and is kept current.
+    """
+
+    def __init__(self, host: HostTime, started_ms: int, after_ms: int, memory: ClockMemory) -> None:
         self.source = ""  # "ntp", "gps" or "system", once UTC is settled
         self.problem = ""
         self._host = host
         self._started_ms = self._checked_ms = started_ms
-        self._least_offset_ms = after_ms - started_ms
-        self._offset_ms: float = max(self._system_offset_ms(), self._least_offset_ms)
+        self._last_record_offset_ms = after_ms - started_ms
+        self._judge = DateJudge(memory, started_ms, self._system_offset_ms(), host.has_working_rtc(), after_ms)
+        self._receivers = Receivers()
+        self._offset_ms: float = self._judge.unverified_offset_ms(self._system_offset_ms())
         self.now_ms = started_ms + round(self._offset_ms)  # of the last event
         self._tick_s = -1
-        self._tracks: dict[tuple[str, str], _Track] = {}
 
     def read_ms(self) -> int:
         return self._host.elapsed_ms() + round(self._offset_ms)
@@ -59,58 +50,85 @@ class Clock:
         if self.now_ms // 1000 != self._tick_s:
             events.append((self.now_ms, GATEWAY, TICK, ""))
         for at_ms, port, kind, payload in arrivals:
-            if kind == NMEA and (told_ms := utc_ms(payload)) is not None:
-                self._hear_gps((port, payload.rpartition("$")[2][:5]), told_ms, at_ms)
-        if reference := self._reference(elapsed_ms):
-            events += self._follow(*reference, elapsed_ms)
-        elif elapsed_ms - self._started_ms >= PATIENCE_MS:
+            if kind == NMEA:
+                self._receivers.hear(port, payload, at_ms)
+        if self._host.is_synchronised():
+            events += self._follow("ntp", self._system_offset_ms(), Ruling.CONFIRMED, elapsed_ms)
+        else:
+            events += self._consider_gps(elapsed_ms, may_wait=elapsed_ms - self._started_ms < PATIENCE_MS)
+        if elapsed_ms - self._started_ms >= PATIENCE_MS:
             events += self.settle()
+        memory = self._judge.memory
+        memory.system_ms, memory.elapsed_ms = elapsed_ms + self._system_offset_ms(), elapsed_ms
         self._tick_s, self._checked_ms = self.now_ms // 1000, elapsed_ms
         return events
 
     def settle(self) -> list[Event]:
-        """Stop waiting for a trusted source. A system clock that is behind what was recorded is surely wrong."""
+        """Stop waiting for a better source."""
         if self.source:
             return []
-        return [self._step("system", max(self._system_offset_ms(), self._least_offset_ms))]
+        return self._consider_gps(self._checked_ms, may_wait=False) or [
+            self._step("system", self._judge.unverified_offset_ms(self._system_offset_ms()))
+        ]
+
+    @property
+    def _is_verified(self) -> bool:
+        return self.source in ("ntp", "gps")
 
     def _system_offset_ms(self) -> int:
         return self._host.system_ms() - self._host.elapsed_ms()
 
-    def _hear_gps(self, sentence: tuple[str, str], told_ms: int, at_ms: int) -> None:
-        if told_ms < EARLIEST_GPS_MS:
-            self.problem = f"the GPS on {sentence[0]} gives a date before 2026, so its time is not used"
-            return
-        track = self._tracks.get(sentence)
-        if track and abs(told_ms - at_ms - track.offset_ms) <= _JITTER_MS:
-            track.last_utc_ms, track.heard_ms = told_ms, at_ms
-        elif track or len(self._tracks) < _MAX_TRACKS:
-            self._tracks[sentence] = _Track(told_ms, told_ms, told_ms - at_ms, at_ms)
-
-    def _reference(self, elapsed_ms: int) -> tuple[str, int] | None:
-        """The best source now, and its offset."""
-        system_ms = self._system_offset_ms()
-        if self._host.is_synchronised():
-            return "ntp", system_ms
-        self._tracks = {key: track for key, track in self._tracks.items() if elapsed_ms - track.heard_ms < _STALE_MS}
-        # Of two receivers that disagree, the one nearer to our own time leads, so they never take turns.
-        for track in sorted(self._tracks.values(), key=lambda track: abs(track.offset_ms - self._offset_ms)):
-            kept_ms = track.last_utc_ms - track.first_utc_ms
-            if self.source in ("ntp", "gps"):
-                if kept_ms >= _LATER_PROOF_MS:
-                    return "gps", track.last_utc_ms - track.heard_ms
+    def _consider_gps(self, elapsed_ms: int, may_wait: bool) -> list[Event]:
+        system_offset_ms = self._system_offset_ms()
+        running_offset_ms = round(self._offset_ms) if self._is_verified else None
+        if port := self._receivers.too_early_port:
+            self._report(f"the GPS on {port} gives a date before 2026, so its time is not used")
+        doubted: list[tuple[Track, Ruling]] = []
+        for track in self._receivers.nearest_first(self._offset_ms, elapsed_ms):
+            if self._is_verified and track.kept_ms < _LATER_PROOF_MS:
                 if abs(track.offset_ms - self._offset_ms) <= _STEP_MS:
-                    return None
-            elif kept_ms >= _FIRST_PROOF_MS or abs(track.offset_ms - system_ms) <= _JITTER_MS:
-                return "gps", track.last_utc_ms - track.heard_ms
-        return None
+                    return []
+            elif track.kept_ms >= _FIRST_PROOF_MS or abs(track.offset_ms - system_offset_ms) <= JITTER_MS:
+                is_seconded = self._receivers.is_seconded(track)
+                ruling = self._judge.rule(track.offset_ms, running_offset_ms, system_offset_ms, elapsed_ms, is_seconded)
+                if ruling not in (Ruling.REFUSED, Ruling.UNVERIFIED) and not (
+                    may_wait and ruling is Ruling.BELIEVED_LATER
+                ):
+                    return self._follow("gps", track.offset_ms, ruling, elapsed_ms)
+                doubted.append((track, ruling))
+        return self._doubt(*doubted[0], may_wait) if doubted else []
 
-    def _follow(self, source: str, offset_ms: int, elapsed_ms: int) -> list[Event]:
-        self.problem = ""
+    def _doubt(self, track: Track, ruling: Ruling, may_wait: bool) -> list[Event]:
+        date = iso_time(track.last_utc_ms // 1000)[:10]
+        if ruling is Ruling.REFUSED:
+            error_s = (track.offset_ms - round(self._offset_ms)) / 1000
+            error = f"{abs(error_s) / 86_400:,.0f} days" if abs(error_s) > 172_800 else f"{abs(error_s) / 60:,.0f} min"
+            side = "ahead of" if error_s > 0 else "behind"
+            self._report(
+                f"the GPS on {track.port} is {error} {side} the gateway's clock. Nothing confirms that, so its time "
+                "is not used. If the GPS is right, set the PC's clock"
+            )
+        elif ruling is Ruling.UNVERIFIED:
+            self._report(
+                f"only the GPS on {track.port} says that it is {date}, long after the last record, so fuel waits for "
+                "up to 5 hours. If the GPS is right, set the PC's clock"
+            )
+            if not may_wait and abs(track.offset_ms - self._offset_ms) > _STEP_MS:
+                return [self._step("system", track.offset_ms)]
+        return []
+
+    def _report(self, problem: str) -> None:
+        if not self.problem:
+            log.warning("%s", problem)
+        self.problem = problem
+
+    def _follow(self, source: str, offset_ms: int, ruling: Ruling, elapsed_ms: int) -> list[Event]:
+        self.problem = self._receivers.too_early_port = ""
+        self._judge.note_verified(ruling, elapsed_ms + offset_ms, elapsed_ms + self._system_offset_ms())
         if not self.source:
             # A sentence's delay must not put a quick restart before the last stop.
-            is_just_before = 0 < self._least_offset_ms - offset_ms <= _STEP_MS
-            return [self._step(source, self._least_offset_ms if is_just_before else offset_ms)]
+            is_just_before = 0 < self._last_record_offset_ms - offset_ms <= _STEP_MS
+            return [self._step(source, self._last_record_offset_ms if is_just_before else offset_ms)]
         error_ms = offset_ms - self._offset_ms
         if abs(error_ms) > _STEP_MS:
             return [self._step(source, offset_ms)]
@@ -123,7 +141,8 @@ class Clock:
 
     def _step(self, source: str, offset_ms: int) -> Event:
         step_ms = offset_ms - round(self._offset_ms)
+        recorded = CONFIRMED_GPS if source == "gps" and self._is_verified else source
         self.source, self._offset_ms = source, offset_ms
         self.now_ms += step_ms
         log.info("time from %s, after a step of %+.3f s", source, step_ms / 1000)
-        return self.now_ms, GATEWAY, CLOCK, f"{step_ms} {source}"
+        return self.now_ms, GATEWAY, CLOCK, f"{step_ms} {recorded}"

@@ -57,7 +57,7 @@ class Gateway:
             opened.callback(self._ports.stop)
             self._journal = Journal(config, load_inputs(config), self._outbox, [config_path.parent])
             self._journal.recover(lambda: notify("EXTEND_TIMEOUT_USEC=60000000"), status.boot_id)
-            self._clock = Clock(host, self.inbox.opened_ms, self._journal.last_ms)
+            self._clock = Clock(host, self.inbox.opened_ms, self._journal.last_ms, self._journal.clock_memory)
             boot = self._clock.boot(f"{status.boot_id} {__version__}")
             self._journal.record([boot, *self._journal.config_events(boot[0])])
             self._bridge.start()

@@ -21,6 +21,7 @@ from edge.capture.text import CaptureParser, Origin, parse_origin
 from edge.capture.writer import CaptureWriter, Place
 from edge.config.load import Config
 from edge.config.strict import BadKey
+from edge.gateway.dates import ClockMemory
 from edge.loading import find_setup, setup_of
 from edge.outbox.outbox import Outbox
 from edge.pipeline.changeover import ChangingPipeline, Setup
@@ -45,6 +46,7 @@ class Checkpoint(msgspec.Struct):
     last_ms: int  # the time of the last event before `place`
     snapshot: bytes
     settings: bytes = b""  # the compressed text of the setup that made the snapshot
+    clock: ClockMemory = msgspec.field(default_factory=ClockMemory)
 
 
 class Journal:
@@ -55,6 +57,7 @@ class Journal:
 
     def __init__(self, config: Config, inputs: Inputs, outbox: Outbox, model_folders: Sequence[Path] = ()) -> None:
         self.last_ms = 0
+        self.clock_memory = ClockMemory()  # the clock keeps it current
         self.problems: list[str] = []  # what has gone wrong with the core since the start
         self._outbox, self._model_folders = outbox, model_folders
         self._setup = setup_of(config, inputs)  # of what is being recorded; the core may not have reached it yet
@@ -172,7 +175,8 @@ class Journal:
 
     def _commit(self, place: Place) -> None:
         settings = zlib.compress(self._core.setup.text.encode())
-        checkpoint = Checkpoint(CHECKPOINT_VERSION, place, self.last_ms, self.pipeline.snapshot(), settings)
+        snapshot = self.pipeline.snapshot()
+        checkpoint = Checkpoint(CHECKPOINT_VERSION, place, self.last_ms, snapshot, settings, self.clock_memory)
         self._outbox.commit(self._uncommitted, msgspec.msgpack.encode(checkpoint))
         self._uncommitted = []
 
@@ -193,7 +197,7 @@ class Journal:
         except (msgspec.DecodeError, ValueError, zlib.error) as error:
             self._note_lost_account(f"the checkpoint cannot be read ({error})")
             return None
-        self.last_ms = checkpoint.last_ms
+        self.last_ms, self.clock_memory = checkpoint.last_ms, checkpoint.clock
         if text != self._setup.text:
             self._core = self._new_core(self._setup_of(text))
         try:

@@ -5,9 +5,11 @@ import os
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 _UNSYNCHRONISED_ERROR_US = 16_000_000  # the kernel's bound on its own error stops here; timedatectl tests the same
 _MAXERROR = 3  # its index in a 64-bit `struct timex`
+_RTC_SECONDS = Path("/sys/class/rtc/rtc0/since_epoch")
 _libc = ctypes.CDLL(None)
 _Timex = ctypes.c_long * 32
 
@@ -21,6 +23,13 @@ class HostTime:
 
     def system_ms(self) -> int:
         return time.time_ns() // 1_000_000
+
+    def has_working_rtc(self) -> bool:
+        """Whether a hardware clock tells the system's time. If not, the system may have booted at a saved time."""
+        try:
+            return abs(1000 * int(_RTC_SECONDS.read_text()) - self.system_ms()) < 60_000
+        except (OSError, ValueError):
+            return False
 
     def is_synchronised(self) -> bool:
         """Whether timesyncd, chrony or ntpd has set the system clock lately. With all fields 0 the call only reads."""

@@ -4,7 +4,8 @@ from edge.system.host import HostTime
 
 
 class FakeHost(HostTime):
-    def __init__(self, system_ms, synchronised=False):
+    def __init__(self, system_ms, synchronised=False, has_rtc=False):
+        self.has_rtc = has_rtc
         self.elapsed = 5_000
         self.system_offset_ms = system_ms - self.elapsed
         self.synchronised = synchronised
@@ -14,6 +15,9 @@ class FakeHost(HostTime):
 
     def system_ms(self):
         return self.elapsed + self.system_offset_ms
+
+    def has_working_rtc(self):
+        return self.has_rtc
 
     def is_synchronised(self):
         return self.synchronised

@@ -17,6 +17,7 @@ _MAX_WAITING = 400
 MAX_JUMP_S = 7 * 86_400
 # After a jump, fuel waits this long in case the clock jumps back.
 _JUMP_PATIENCE_S = 300
+_MAX_SPANS = 16
 
 
 class Interval(Struct, array_like=True):
@@ -46,6 +47,8 @@ class TimelineState(Struct):
     has_undated: bool = False  # an earlier boot never learnt the time
     # This boot has. All that waits, up to here, is of unknown timing.
     undated_until_s: int | None = None
+    start_s: int | None = None  # of the unbroken span of intervals that ends at `end_s`
+    earlier_spans_s: list[tuple[int, int]] = []  # those that the clock left for another date
 
 
 def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
@@ -140,7 +143,7 @@ class Timeline:
         """It was burnt at some time between two that are known, and one interval is the way to say so."""
         state, count = self.state, sum(each.start_s < until_s for each in self.state.waiting)
         undated, state.undated_until_s = state.waiting[:count], None
-        if not undated:
+        if not undated or self._is_borne_out(undated):
             return
         whole = Interval(undated[0].start_s, undated[-1].end_s, "recovered", NOTHING, totals_kg=undated[-1].totals_kg)
         if state.end_s is not None and state.end_s < whole.end_s:
@@ -158,8 +161,23 @@ class Timeline:
             whole.kind = "missing"
         state.waiting[:count] = [whole]
 
+    def _is_borne_out(self, undated: list[Interval]) -> bool:
+        """After a lay-up, a false clock would not leap to just before the date that is now verified."""
+        end_s = self.state.end_s
+        return (
+            end_s is not None
+            and undated[0].end_s - end_s > MAX_JUMP_S
+            and all(each.end_s - each.start_s <= MAX_JUMP_S for each in undated)
+        )
+
     def _dated(self, interval: Interval) -> list[Interval]:
         state, skipped = self.state, []
+        if state.end_s is not None and abs(interval.start_s - state.end_s) > MAX_JUMP_S:
+            self._change_date(interval, state.end_s)
+        for span_s in state.earlier_spans_s:
+            if interval.start_s < span_s[1] <= interval.start_s + MAX_JUMP_S and interval.end_s > span_s[0]:
+                self._resume(span_s)  # time has reached what a false date once booked
+                break
         if state.end_s is not None and 0 < abs(jump_s := interval.start_s - state.end_s) <= MAX_JUMP_S:
             if jump_s > BRIEF_S:
                 unknown = Range(0.0, 0.0, self._plant.ceiling_kg(jump_s))
@@ -169,8 +187,32 @@ class Timeline:
                 interval.start_s, interval.end_s = state.end_s, max(interval.end_s, state.end_s + 1)
                 if jump_s < -BRIEF_S:
                     _add_cause(interval, Cause.CLOCK_SET)
+        if interval.end_s - interval.start_s > MAX_JUMP_S:
+            # So long a time off may be a false date's doing, and must not keep the true date out.
+            self._resume((interval.end_s, interval.end_s))
+        state.start_s = interval.start_s if state.start_s is None else state.start_s
         state.end_s = interval.end_s
         return [*skipped, interval]
+
+    def _change_date(self, interval: Interval, end_s: int) -> None:
+        state, time_s = self.state, interval.start_s
+        spans_s = [*state.earlier_spans_s, (end_s if state.start_s is None else state.start_s, end_s)]
+        if any(start_s <= time_s < stop_s - MAX_JUMP_S for start_s, stop_s in spans_s):
+            # That date is long past and booked, so it is the clock that is false. The account keeps its own time.
+            interval.start_s, interval.end_s = end_s, end_s + interval.end_s - time_s
+            _add_cause(interval, Cause.CLOCK_SET)
+        else:
+            near = (span_s for span_s in spans_s if span_s[0] <= time_s <= span_s[1] + MAX_JUMP_S)
+            self._resume(max(near, default=(time_s, time_s)))
+
+    def _resume(self, span_s: tuple[int, int]) -> None:
+        """Leave the present span, and go on from the end of this one."""
+        state = self.state
+        spans_s = [each for each in state.earlier_spans_s if each != span_s]
+        if state.end_s is not None:
+            spans_s.append((state.end_s - 1 if state.start_s is None else state.start_s, state.end_s))
+        state.earlier_spans_s = spans_s[-_MAX_SPANS:]
+        state.start_s, state.end_s = span_s
 
 
 def _add_cause(interval: Interval, cause: Cause) -> None:

@@ -7,24 +7,32 @@ import pytest
 
 from edge.capture.redate import Redater
 from edge.gateway.clock import Clock
+from edge.gateway.dates import ClockMemory
 from tests.support.host import FakeHost
 
 TRUE_MS = 1_772_496_000_000  # 2026-03-03
 HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+JUMPS_MS = [400 * DAY_MS, 7300 * DAY_MS, 30 * DAY_MS, HOUR_MS, -HOUR_MS, -40 * DAY_MS]
 
 
-def rmc(time_ms, status="A"):
+def rmc(time_ms, status="A", north="0115.0"):
     moment = datetime.fromtimestamp(time_ms / 1000, UTC)
-    body = f"GPRMC,{moment:%H%M%S}.{time_ms % 1000:03d},{status},0115.0,N,10350.0,E,5.0,90.0,{moment:%d%m%y},,"
+    body = f"GPRMC,{moment:%H%M%S}.{time_ms % 1000:03d},{status},{north},N,10350.0,E,5.0,90.0,{moment:%d%m%y},,"
     return f"${body}*{reduce(xor, body.encode()):02X}"
+
+
+def off_by(error_ms, **fields):
+    return lambda ms: rmc(ms + error_ms, **fields)
 
 
 class Run:
     """A gateway that starts at TRUE_MS. Each of `receivers` turns the true time into a sentence."""
 
-    def __init__(self, system_ms, after_ms=0, synchronised=False):
-        self.host, self.true_ms = FakeHost(system_ms, synchronised), TRUE_MS
-        self.clock = Clock(self.host, self.host.elapsed, after_ms)
+    def __init__(self, system_ms, after_ms=0, synchronised=False, memory=None, true_ms=TRUE_MS, has_rtc=False):
+        self.host, self.true_ms = FakeHost(system_ms, synchronised, has_rtc), true_ms
+        self.memory = memory or ClockMemory()
+        self.clock = Clock(self.host, self.host.elapsed, after_ms, self.memory)
         self.events = [self.clock.boot("")]
 
     def go(self, seconds, *receivers, true_ms_per_s=1000):
@@ -34,6 +42,21 @@ class Run:
             heard = [(self.host.elapsed, f"gps{n}", "nmea", say(self.true_ms)) for n, say in enumerate(receivers)]
             self.events += self.clock.stamp(heard, self.host.elapsed)
         return self
+
+    def hours(self, count, *receivers):
+        """With a fix only every 20 s, to be quick."""
+        for _ in range(180 * count):
+            self.host.elapsed += 19_000
+            self.true_ms += 19_000
+            self.go(1, *receivers)
+        return self
+
+    def reboot(self, off_ms, rtc="good", has_rtc=False):
+        """A dead RTC starts from 1970. With none, the system starts from the time that it last saved."""
+        system_ms = {"good": self.host.system_ms() + off_ms, "dead": 0, "none": self.host.system_ms() + 9000}.get(
+            rtc, rtc
+        )
+        return Run(system_ms, self.clock.now_ms, memory=self.memory, true_ms=self.true_ms + off_ms, has_rtc=has_rtc)
 
     @property
     def steps(self):
@@ -94,10 +117,78 @@ def test_a_step_of_the_system_clock_counts_only_if_it_is_synchronised():
     assert run.go(1).steps == ["0 gps", f"{HOUR_MS} ntp"]
 
 
-def test_a_short_gps_glitch_moves_nothing_and_a_lasting_change_is_followed():
-    run = Run(TRUE_MS).go(15, rmc).go(8, lambda ms: rmc(ms + 24 * HOUR_MS)).go(15, rmc)
-    assert run.steps == ["0 gps"]
-    assert run.go(12, lambda ms: rmc(ms - HOUR_MS)).steps == ["0 gps", f"{-HOUR_MS} gps"]
+@pytest.mark.parametrize("system_ms", [TRUE_MS, 0])
+@pytest.mark.parametrize("jump_ms", JUMPS_MS)
+def test_a_jump_against_a_running_clock_is_a_fault_of_the_gps(system_ms, jump_ms):
+    run = Run(system_ms).go(15, rmc).go(25, off_by(jump_ms))
+    assert "the GPS on gps0 is" in run.clock.problem
+    assert run.hours(8, off_by(jump_ms)).error_ms == 0
+    assert (len(run.go(15, rmc).steps), run.clock.problem) == (1, "")
+
+
+def test_leap_seconds_and_drift_need_no_confirmation():
+    run = Run(0).go(15, off_by(18_000)).go(12, rmc)
+    assert run.error_ms == 0
+    run.host.elapsed += 30 * DAY_MS + 200_000
+    run.true_ms += 30 * DAY_MS
+    assert run.go(12, rmc).error_ms == 0
+
+
+@pytest.mark.parametrize("off_ms", [60_000, 12 * HOUR_MS])
+@pytest.mark.parametrize("jump_ms", JUMPS_MS)
+def test_a_false_date_for_the_first_minutes_of_a_boot_dates_nothing(off_ms, jump_ms):
+    run = Run(TRUE_MS).go(15, rmc).reboot(off_ms).go(200, off_by(jump_ms)).go(5, rmc)
+    assert (run.steps, run.error_ms) == (["0 gps"], 0)
+
+
+@pytest.mark.parametrize(("off_ms", "has_rtc"), [(60_000, True), (12 * HOUR_MS, False)])
+@pytest.mark.parametrize("jump_ms", JUMPS_MS)
+def test_an_rtc_that_was_right_outweighs_a_false_date_from_the_boot_on(jump_ms, off_ms, has_rtc):
+    run = Run(TRUE_MS).go(15, rmc).reboot(off_ms, has_rtc=has_rtc).hours(3, off_by(jump_ms))
+    assert (run.steps, run.error_ms) == (["0 system"], 0) and "Nothing confirms" in run.clock.problem
+    assert run.go(5, rmc).steps == ["0 system", "0 gps"]
+
+
+@pytest.mark.parametrize("restarts", [0, 2])
+@pytest.mark.parametrize("jump_ms", [400 * DAY_MS, 7300 * DAY_MS, 30 * DAY_MS, -40 * DAY_MS])
+def test_with_a_dead_rtc_a_far_date_is_not_verified_and_does_not_keep_the_true_one_out(jump_ms, restarts):
+    run = Run(TRUE_MS).go(15, rmc).reboot(12 * HOUR_MS, "dead").hours(1, off_by(jump_ms))
+    for _ in range(restarts):
+        run = run.reboot(60_000, "dead").hours(1, off_by(jump_ms))
+    assert run.clock.source == "system" and run.clock.problem
+    assert (run.go(5, rmc).clock.source, run.error_ms) == ("gps", 0)
+
+
+@pytest.mark.parametrize("rtc", ["dead", "none", TRUE_MS + 4000 * DAY_MS])
+def test_after_months_laid_up_with_a_broken_rtc_it_gets_the_true_date(rtc):
+    run = Run(TRUE_MS).go(15, rmc).reboot(150 * DAY_MS, rtc).go(300, rmc)
+    assert (len(run.steps), run.error_ms) == (1, 0)
+    assert run.reboot(20 * HOUR_MS, "dead").go(3, rmc).clock.source == "gps"
+
+
+def test_a_gps_that_holds_to_its_date_outlasts_an_rtc_that_stood_still_for_a_while():
+    run = Run(TRUE_MS).go(15, rmc).reboot(150 * DAY_MS, TRUE_MS + 30 * DAY_MS).hours(6, rmc)
+    assert (run.clock.source, run.error_ms, run.clock.problem) == ("gps", 0, "")
+
+
+@pytest.mark.parametrize("witness", ["system clock", "second receiver", "last record", "restart", "a day"])
+def test_what_brings_it_back_from_a_false_date_that_it_started_on(witness):
+    run = Run(TRUE_MS).go(15, rmc).reboot(HOUR_MS, "dead") if witness == "last record" else Run(0)
+    run.go(60, off_by(3 * DAY_MS)).go(15, rmc, rmc)  # one receiver on two ports
+    assert (run.error_ms == 0) == (witness == "last record")
+    if witness == "system clock":
+        run.host.system_offset_ms = run.true_ms - run.host.elapsed + 40_000
+    elif witness == "second receiver":
+        run.go(1, rmc, off_by(0, north="0115.1"))
+    elif witness == "restart":
+        run = run.reboot(60_000, "dead")
+    elif witness == "a day":
+        run.hours(24, rmc)
+    assert (run.go(3, rmc).clock.source, run.error_ms) == ("gps", 0)
+
+
+def test_with_no_gps_a_false_last_record_does_not_overrule_a_sound_system_clock():
+    assert Run(TRUE_MS, after_ms=TRUE_MS + 7300 * DAY_MS).go(300).error_ms == 0
 
 
 def test_two_receivers_that_disagree_do_not_take_turns():

@@ -11,6 +11,7 @@ import pytest
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.gateway.clock import Clock
+from edge.gateway.dates import ClockMemory
 from edge.sim.craft import CRAFT
 from edge.sim.faults import KINDS, REBOOTING, parse_fault
 from edge.sim.live import LiveSim
@@ -182,6 +183,9 @@ class Host:
     def system_ms(self):
         return self.now_ms + self._error_ms
 
+    def has_working_rtc(self):
+        return False
+
     def is_synchronised(self):
         return False
 
@@ -200,7 +204,7 @@ def test_a_boot_is_recorded_as_the_real_gateways_clock_would(fault, boot_s, erro
     recording = list(Simulation("launch", "short", duration_s=660, faults=[fault]).recording())
     last_ms = max(event[0] for _, heard in recording[:boot_s] for event in heard)
     host = Host(1000 * (START_S + boot_s), 1000 * error_s)
-    clock = Clock(host, host.now_ms, last_ms)
+    clock = Clock(host, host.now_ms, last_ms, ClockMemory())
     real = [clock.boot("")]
     for second, heard in recording[boot_s:]:
         host.now_ms = 1000 * second.time_s + 999
