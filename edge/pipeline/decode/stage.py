@@ -6,17 +6,21 @@ from math import inf, nan
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from drivers.can.sentences import is_wrapped
 from drivers.flowmeters.meter import MeterState
 from drivers.modbus.decode import BadFrame
 from drivers.nmea0183.decode import GOOD
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.can import Buses, CanState, engine_notices
+from edge.pipeline.decode.can_names import CanNames
 from edge.pipeline.decode.meters import Metering, MeteringState
-from edge.pipeline.decode.sources import Sensors, SensorState
+from edge.pipeline.decode.nmea import Sensors, SensorState
+from edge.pipeline.decode.sources import Selector
 from edge.pipeline.renames import former_names
 from edge.pipeline.stage import Stage
 from edge.pipeline.state import unpack
-from edge.records.events import GATEWAY, JUNK, LOST, NMEA, RX, TCP_RX, TCP_TX, TX, Event
+from edge.records.events import CAN, GATEWAY, JUNK, LOST, NMEA, RX, TCP_RX, TCP_TX, TX, Event
 
 OUT_OF_ORDER = "time runs backwards"
 NO_REPLY = "no reply"
@@ -38,6 +42,7 @@ class DecodeState(Struct):
     metering: MeteringState = field(default_factory=MeteringState)
     requests: dict[str, tuple[int, str]] = {}  # by port: the one that awaits its reply, and when it was sent
     counts: dict[str, dict[str, int]] = {}
+    can: CanState = field(default_factory=CanState)
 
 
 class _RunningSums(Struct):
@@ -56,10 +61,15 @@ class _MeteringSums(Struct):
     addresses: dict[str, int] = {}
 
 
+class _ChosenCounters(Struct):
+    fuel_counters: dict[str, str] = {}
+
+
 class _SumsOnly(Struct):
     """The part of a DecodeState that outlasts the rest. No other field can keep it from being read."""
 
     metering: _MeteringSums
+    can: _ChosenCounters = field(default_factory=_ChosenCounters)
 
 
 class Decoder(Stage):
@@ -72,7 +82,9 @@ class Decoder(Stage):
         self.state = DecodeState(
             metering=MeteringState({name: MeterState() for name in addresses}, addresses=addresses)
         )
-        self._sensors = Sensors(config)
+        self._selector = Selector(config)
+        self._sensors = Sensors(config, self._selector)
+        self._names = CanNames(config)
         self._metering = Metering(config, self.state.collected)
 
     def process(self, events: Iterable[Event]) -> None:
@@ -85,6 +97,7 @@ class Decoder(Stage):
             state.sensors,
             state.metering,
         )
+        can = Buses(self._names, self._selector, state.can, sensors.sources, out, all_counts)
         now_ms, second = state.now_ms, state.open_s
         heard_s = out.heard_s[-1] if out.heard_s else None
         for time_ms, port, kind, payload in events:
@@ -102,6 +115,10 @@ class Decoder(Stage):
             is_heard, outcome = False, None
             if kind == NMEA:
                 is_heard = take_line(sensors, out, counts, time_ms, port, payload)
+                if is_wrapped(payload):
+                    can.take_sentences(counts, time_ms, port, payload)
+            elif kind == CAN:
+                is_heard = can.take_frame(counts, time_ms, port, payload)
             elif kind in _REQUESTS:
                 outcome = NO_REPLY if port in requests else None
                 requests[port] = time_ms, payload
@@ -127,6 +144,10 @@ class Decoder(Stage):
                 out.heard_s.append(heard_s)
         state.now_ms, state.open_s = now_ms, second
 
+    def notices(self) -> list[str]:
+        """What the engineer should know of the engines on CAN."""
+        return engine_notices(self._names, self.state.can, self.state.now_ms or 0)
+
     def _is_too_late(self, time_ms: int, now_ms: int) -> bool:
         """A clock that went back is ignored until it has caught up, so that its second pass spoils no row."""
         skipped_ms = self.state.skipped_ms
@@ -138,12 +159,15 @@ class Decoder(Stage):
     def keep_counting(self, old_state: bytes) -> bool:
         """Take the meters' running sums from a packed state of any version. Returns whether they could be read.
 
-        A volumetric meter's mass is such a sum, which must not start again when the rest of the state does.
+        A volumetric meter's mass is such a sum, which must not start again when the rest of the state does. Nor
+        may an engine's total move to another of its counters.
         """
         try:
-            old, new = unpack(old_state, _SumsOnly).metering, self.state.metering
+            kept = unpack(old_state, _SumsOnly)
         except ValueError:
             return False
+        self.state.can.fuel_counters = kept.can.fuel_counters
+        old, new = kept.metering, self.state.metering
         formers = former_names(
             *({name: (each.addresses.get(name), name) for name in each.meters} for each in (old, new))
         )
