@@ -10,11 +10,13 @@ from pathlib import Path
 
 from edge.config.links import LinkSettings, MqttSettings
 from edge.errors import UserError
-from edge.shore.database import database_faults
-from edge.shore.service import Shore
+from edge.shore.database import DatabaseAway, ReadOnlyDatabase, database_faults
+from edge.shore.service import DATABASE_RETRY_S, Shore
 from edge.shore.store import Store
 from edge.system.host import notify
 from edge.system.log import start_logging
+
+log = logging.getLogger(__name__)
 
 _BROKER_KEYS = ("username", "password_file", "ca_file", "cert_file", "key_file", "allow_plain")
 
@@ -55,8 +57,11 @@ def run(args: Namespace) -> None:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # from a closed terminal or a log rotation; there is nothing to reload
     with database_faults(), ExitStack() as stack:
-        store = stack.enter_context(closing(Store(args.db)))
+        if not (store := _open_store(args.db, stop)):
+            return
+        stack.enter_context(closing(store))
         shore = Shore(store, broker, prefix, args.part, args.keep_seconds_days)
         if args.listen:
             from edge.displays.fleet import serve  # the web server is slow to import
@@ -66,7 +71,24 @@ def run(args: Namespace) -> None:
         shore.run(stop)
         notify("STOPPING=1")
     counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in shore.counters.items() if count)
-    logging.getLogger(__name__).info("stopped after %s", counts or "no messages")
+    log.info("stopped after %s", counts or "no messages")
+
+
+def _open_store(db: str, stop: threading.Event) -> Store | None:
+    """Waits while a database that has to be set up or upgraded is read-only. None if it is stopped meanwhile."""
+    has_waited = False
+    while not stop.is_set():
+        try:
+            return Store(db)
+        except DatabaseAway as error:
+            # At first, no answer may be a mistake in the URL. Later it is a standby that is becoming the primary.
+            if not (has_waited or isinstance(error, ReadOnlyDatabase)):
+                raise
+            log.warning("waiting until the database can be written: %s", error)
+        has_waited = True
+        notify("EXTEND_TIMEOUT_USEC=60000000")
+        stop.wait(DATABASE_RETRY_S)
+    return None
 
 
 def _part(text: str) -> tuple[int, int]:

@@ -61,4 +61,7 @@ def alert_title(alert: Alert) -> str:
 
 
 def unread_text(count: int) -> str:
-    return f"Shore cannot read {count:,} of the vessel's records, so they are left out. Upgrade shore to her version."
+    return (
+        f"Shore cannot read {count:,} of the vessel's records, so they are left out. "
+        "Upgrade shore to her version. If it has that, they hold impossible values."
+    )

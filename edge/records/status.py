@@ -88,10 +88,16 @@ class Status(Struct, kw_only=True, omit_defaults=True):
     outbox: OutboxStatus = field(default_factory=OutboxStatus)
     links: dict[str, LinkStatus] = {}
     next_contact_in_s: int | None = None  # when asleep
+    # Shore fills this in: the fields whose values were odd, such as "outbox.backlog". They are unknown, not zero.
+    unread: list[str] = []
 
     @property
     def failed_meters(self) -> list[str]:
         return [name for name, meter in self.core.meters.items() if meter.state not in ("ok", "warning")]
+
+    def tells(self, path: str) -> bool:
+        """False if shore found the field odd, or one that holds it, or one inside it."""
+        return not any(f"{path}.".startswith(f"{odd}.") or odd.startswith(f"{path}.") for odd in self.unread)
 
     def slim(self) -> "Status":
         """Without the running figures and notices, for links where bytes count."""

@@ -6,8 +6,9 @@ Only such days have a stored digest, so only they need to be told of a change.
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, func, select, text
 
+from edge.shore import schema
 from edge.wire.ranges import union
 
 _SHORTEST_DAY_S = 22 * 3600
@@ -33,6 +34,15 @@ def busy_times_s(connection: Connection, vessel: str, start_s: int, end_s: int) 
     """Sorted start times of intervals and minutes in a period: at least one in each day that has any, in any zone."""
     asked = {"vessel": vessel, "start_s": start_s, "end_s": end_s}
     return sorted({time_s for query in _QUERIES for row in connection.execute(query, asked) for time_s in row})
+
+
+def last_start_s(connection: Connection, vessel: str, before_s: int) -> int | None:
+    """Of the intervals and minutes that start before a time."""
+    queries = (
+        select(func.max(time)).where(time.table.c.vessel == vessel, time < before_s)
+        for time in (schema.fuel.c.start_s, schema.minutes.c.time_s)
+    )
+    return max((time_s for query in queries if (time_s := connection.scalar(query)) is not None), default=None)
 
 
 def hours_to_note(connection: Connection, vessel: str, spans: Iterable[tuple[int, int]]) -> set[int]:

@@ -1,23 +1,43 @@
 """Opening the shore database, and the little in which SQLite and PostgreSQL differ."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from msgspec import json
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from edge.errors import Failure, UserError
 from edge.shore import schema
 
+log = logging.getLogger(__name__)
+
+# Unless it is told the encoding, psycopg gives bytes for the text of a SQL_ASCII database.
+_POSTGRESQL_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8"}
+_READ_ONLY = "25006"
+# How the codes start that say nothing against what was being written: the connection, a read-only server, a deadlock,
+# a missing right, a full disk, a lock, a shutdown and a failed disk.
+_POSTGRESQL_AWAY = ("08", _READ_ONLY, "40", "42501", "53", "55P03", "57P", "58")
+_SQLITE_AWAY = tuple(
+    f"SQLITE_{name}" for name in ["BUSY", "LOCKED", "READONLY", "IOERR", "FULL", "CANTOPEN", "PROTOCOL", "NOMEM"]
+)
 # By PostgreSQL's error code.
 _MIGRATION_ADVICE = {
     "42501": " Start `edge shore` once as the owner of its tables.",
     "55P03": " Another program has a transaction open on it. End that, and start `edge shore` again.",
 }
+
+
+class DatabaseAway(Failure):
+    """PostgreSQL cannot be used just now."""
+
+
+class ReadOnlyDatabase(DatabaseAway):
+    """PostgreSQL is a standby, or has default_transaction_read_only. Either may pass."""
 
 
 def open_database(path_or_url: str | Path, create: bool) -> tuple[Engine, str]:
@@ -30,7 +50,7 @@ def open_database(path_or_url: str | Path, create: bool) -> tuple[Engine, str]:
         json_deserializer=json.decode,
         hide_parameters=True,
         pool_pre_ping=not is_sqlite,
-        connect_args={"timeout": 30} if is_sqlite else {"connect_timeout": 10},
+        connect_args={"timeout": 30} if is_sqlite else _POSTGRESQL_OPTIONS,
     )
     if is_sqlite:
         event.listen(engine, "connect", _set_up_sqlite)
@@ -42,11 +62,38 @@ def open_database(path_or_url: str | Path, create: bool) -> tuple[Engine, str]:
         raise
     except DBAPIError as error:
         engine.dispose()
-        raise (UserError if is_sqlite else Failure)(f"{name}: {reason_of(error)}") from None
+        failure = ReadOnlyDatabase if is_read_only(error) else DatabaseAway if is_away(error) else Failure
+        raise (UserError if is_sqlite else failure)(f"{name}: {reason_of(error)}") from None
 
 
 def reason_of(error: DBAPIError) -> str:
     return str(error.orig).partition("\n")[0]
+
+
+def is_read_only(error: DBAPIError) -> bool:
+    return getattr(error.orig, "sqlstate", None) == _READ_ONLY
+
+
+def is_away(error: BaseException) -> TypeGuard[DBAPIError]:
+    """Whether the fault is the database's own, so that the same write may succeed later."""
+    if not isinstance(error, DBAPIError):
+        return False
+    if name := getattr(error.orig, "sqlite_errorname", None):
+        return bool(name.startswith(_SQLITE_AWAY))
+    if code := getattr(error.orig, "sqlstate", None):
+        return bool(code.startswith(_POSTGRESQL_AWAY))
+    return isinstance(error, OperationalError) or error.connection_invalidated  # no server answered
+
+
+@contextmanager
+def apart(vessel: str, consequence: str) -> Iterator[None]:
+    """Around work for one vessel of many. Any fault but the database's own is logged, and ends only this block."""
+    try:
+        yield
+    except Exception as error:
+        if is_away(error):
+            raise
+        log.exception("%s: %s", vessel, consequence)
 
 
 @contextmanager
@@ -66,7 +113,13 @@ def transaction(engine: Engine, to_write: bool) -> Iterator[Connection]:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if to_write else "BEGIN")
         elif not to_write:
             connection.execution_options(isolation_level="REPEATABLE READ")
-        yield connection
+        try:
+            yield connection
+        except DBAPIError as error:
+            if is_read_only(error):
+                # A session keeps the setting that it began with, and a new one may reach a new primary.
+                connection.invalidate()
+            raise
         connection.commit()
 
 
@@ -133,7 +186,7 @@ def _migrate(engine: Engine, name: str, is_new: bool) -> None:
         with transaction(engine, to_write=True) as connection:
             migrations.bring_up_to_date(connection)
     except DBAPIError as error:
-        if is_new:
+        if is_new or is_read_only(error):
             raise
         advice = _MIGRATION_ADVICE.get(getattr(error.orig, "sqlstate", ""), "")
         raise Failure(f"{name} cannot be upgraded, and is unchanged: {reason_of(error)}.{advice}") from None

@@ -1,17 +1,20 @@
 """When each vessel was last heard, and why it is quiet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from msgspec import json
+import msgspec
+from msgspec import Struct, json
 
 from edge.records.status import Status
+from edge.wire.checks import read_status
 
 Presence = Literal["online", "meter failed", "asleep", "stopped", "out of contact", "replay only"]
 
 # A dead connection normally shows within a minute, by its last will. This is for when the broker died with it.
 SILENCE_S = 1200
 _SHORTEST_OUTAGE_S = 5
+_REMEMBERED_BOOTS = 8
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,13 @@ class Outage:
     start_s: int
     end_s: int
     cause: Literal["link", "power", "stopped"]  # power: the service started anew, and had not said that it stopped
+
+
+class Boots(Struct, omit_defaults=True):
+    """The starts of a vessel's service before the present one. If one of them speaks again, she has two gateways."""
+
+    uptimes_s: dict[str, int] = {}  # as last heard, by boot id, the oldest first
+    two_gateways_s: int | None = None  # when that last happened
 
 
 @dataclass
@@ -33,15 +43,27 @@ class Contact:
     overdue_s: int | None = None
     status: Status | None = None  # the latest from the gateway itself, never the last will
     status_s: int | None = None  # when that came
+    boots: Boots = field(default_factory=Boots)  # stored inside the status, where earlier versions ignore it
 
     @classmethod
     def from_row(cls, row: Any) -> "Contact":
-        status = json.decode(row.status, type=Status) if row.status else None
-        return cls(row.vessel, row.last_contact_s, row.state, row.overdue_s, status, row.status_s)
+        """An earlier version stored statuses unchecked. One that cannot be read counts as none."""
+        try:
+            fields = json.decode(row.status or "null")
+            status, boots = read_status(fields), msgspec.convert(fields.get("shore_boots", {}), Boots)
+        except ValueError:
+            status, boots = None, Boots()
+        return cls(row.vessel, row.last_contact_s, row.state, row.overdue_s, status, row.status_s, boots)
 
     def to_row(self) -> dict[str, Any]:
-        backlog = min(max(self.status.outbox.backlog, 0), 2**62) if self.status else None
-        return vars(self) | {"status": self.status and json.encode(self.status).decode(), "backlog": backlog}
+        status = self.status and json.encode(msgspec.to_builtins(self.status) | {"shore_boots": self.boots}).decode()
+        row = {name: value for name, value in vars(self).items() if name != "boots"}
+        return row | {"status": status, "backlog": self.backlog}
+
+    @property
+    def backlog(self) -> int | None:
+        """As she last reported it: while she is out of contact it grows unseen."""
+        return self.status.outbox.backlog if self.status and self.status.tells("outbox.backlog") else None
 
     def presence(self, now_s: float) -> Presence:
         return "out of contact" if self.overdue_s is not None and now_s > self.overdue_s else self.state
@@ -49,13 +71,18 @@ class Contact:
     def hear_status(self, status: Status, now_s: int, is_retained: bool = False) -> Outage | None:
         """Returns the outage that this status ends."""
         if status.state == "offline":
-            self.state, self.overdue_s = "out of contact", None
+            # A broker may notice that a connection is dead long after the next start has made a new one.
+            if not self.status or status.boot_id == self.status.boot_id:
+                self.state, self.overdue_s = "out of contact", None
             return None
+        if 0 < status.uptime_s <= self.boots.uptimes_s.get(status.boot_id, 0):
+            return None  # an old message that came again
         if is_retained:
             # The broker's copy of what was said at some earlier time.
             if status == self.status:
                 return None
             now_s = min(max(status.time_s, self.status_s or 0), now_s)
+        self._note_boot(status.boot_id, now_s)
         outage = self._outage_until(status, now_s)
         self.status, self.status_s = status, now_s
         self.last_contact_s = max(now_s, self.last_contact_s or 0)
@@ -63,12 +90,21 @@ class Contact:
             self.state, self.overdue_s = "stopped", None
         else:
             self.state = "meter failed" if status.failed_meters else "asleep" if status.state == "asleep" else "online"
-            self.overdue_s = now_s + min(max(status.next_contact_in_s or 0, 0), 86_400) + SILENCE_S
+            self.overdue_s = now_s + min(status.next_contact_in_s or 0, 86_400) + SILENCE_S
         return outage
+
+    def _note_boot(self, boot_id: str, now_s: int) -> None:
+        if self.status and boot_id != self.status.boot_id:
+            earlier = self.boots.uptimes_s | {self.status.boot_id: self.status.uptime_s}
+            if earlier.pop(boot_id, None) is not None:
+                self.boots.two_gateways_s = now_s
+            self.boots.uptimes_s = dict(list(earlier.items())[-_REMEMBERED_BOOTS:])
 
     def _outage_until(self, status: Status, now_s: int) -> Outage | None:
         if not self.status or self.status_s is None:
             return None
+        if self.boots.two_gateways_s is not None and now_s - self.boots.two_gateways_s < SILENCE_S:
+            return None  # a change of speaker is no outage
         if status.boot_id != self.status.boot_id:
             return Outage(self.status_s, now_s, "stopped" if self.status.state == "stopped" else "power")
         if self.presence(now_s) == "out of contact" and now_s - self.status_s >= _SHORTEST_OUTAGE_S:

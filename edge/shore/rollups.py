@@ -1,26 +1,31 @@
 """Each vessel's days, digested ahead of time so that a year's page reads 365 rows and not two million.
 
 The table is only a cache: it may be dropped at any time. A day whose records have changed since is digested afresh
-by whoever needs it, and only the Refresher writes.
+by whoever needs it, and only the Refresher writes. A day in which no interval or minute starts is *quiet*. It has no
+stored digest, so that one record on a false date, or one interval of many years, costs no more than any other.
 """
 
 import logging
 import math
 import threading
 import time
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import msgpack
 from msgspec.structs import replace
 from sqlalchemy import BigInteger, Column, Connection, LargeBinary, MetaData, Table, Text, bindparam, select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, ProgrammingError
 from sqlalchemy.schema import CreateTable
 
 from edge.errors import Failure
 from edge.history.period import Span
-from edge.history.sources import Day
-from edge.records.totals import Totals, local_days
-from edge.shore.database import insert_into, reason_of, transaction
+from edge.history.sources import Day, Source
+from edge.records.times import END_OF_TIME_S, local_day_s
+from edge.records.totals import Totals, local_days, span_of
+from edge.records.types import Fuel, Minute, Summary, Trip
+from edge.shore.changed_days import busy_times_s
+from edge.shore.database import apart, insert_into, is_away, reason_of, transaction
 from edge.shore.presence import Contact
 from edge.shore.schema import changed_hours
 from edge.shore.source import StoreSource
@@ -28,11 +33,12 @@ from edge.shore.store import Store
 
 # Of a digest, and of how it is worked out. A row of another format counts as absent.
 # A new kind of fuel or activity needs a new one.
-FORMAT = 3
+FORMAT = 4
 MAX_FRESH_DAYS = 40  # that one request will digest for itself
 IDLE_S = 2.0
 _HOURS_A_TURN = 7 * 24  # so that one vessel's backlog keeps no other waiting
 _DAYS_A_TURN = 8
+_FAULT_PAUSE_S = 60
 
 log = logging.getLogger(__name__)
 rollups = Table(
@@ -71,22 +77,78 @@ class RolledSource(StoreSource):
     def days(self, spans: Sequence[Span]) -> list[Day]:
         if not spans:
             return []
-        asked = {"vessel": self.vessel_id, "start_s": spans[0][0] - 3599, "end_s": spans[-1][1] - 1}
-        with self.store.engine.connect() as connection:
-            # In this order: a change that is no longer noted is in the digest that we read next.
-            changed = _days_of(self, connection.scalars(_CHANGES, asked).all())
-            rows = connection.execute(_DIGESTS, asked).all()
-        held = {day.span: day for day in (replace(msgpack.decode(a, type=Day), minutes=b) for a, b in rows)}
+        held, changed = self._stored(spans[0][0], spans[-1][1])
         first_s, last_s = self.recorded()
         # A minute may reach a little beyond the first and the last interval.
         absent = {span for span in spans if span not in held and span[0] < last_s + 60 and span[1] > first_s - 60}
-        wanted = sorted(absent | changed.intersection(spans))
-        if len(wanted) > MAX_FRESH_DAYS:
-            raise StillSumming(f"{len(wanted)} days of {self.vessel_id} are still being summed. Try again in a minute.")
-        for span in wanted:
+        wanted = absent | changed.intersection(spans)
+        quiet = absent.difference(_busy_among(self, sorted(absent)))
+        if len(busy := wanted - quiet) > MAX_FRESH_DAYS:
+            raise StillSumming(f"{len(busy)} days of {self.vessel_id} are still being summed. Try again in a minute.")
+        for run in _runs(sorted(quiet)):
+            held |= zip(run, _QuietDays(self, (run[0][0], run[-1][1])).days(run), strict=True)
+        for span in sorted(busy):
             if time.monotonic() < self._hurry_at_s:
                 held[span] = self.digest(span)
         return [held.get(span) or Day(span, Totals()) for span in spans]
+
+    def _stored(self, start_s: int, end_s: int) -> tuple[dict[Span, Day], set[Span]]:
+        """The digests, and the days that have changed since."""
+        asked = {"vessel": self.vessel_id, "start_s": start_s - 3599, "end_s": end_s - 1}
+        with self.store.engine.connect() as connection:
+            # In this order: a change that is no longer noted is in the digest that we read next.
+            changed = _days_of(self, connection.scalars(_CHANGES, asked).all())
+            try:
+                rows = connection.execute(_DIGESTS, asked).all()
+            except ProgrammingError:
+                rows = []  # the table cannot be made while PostgreSQL is read-only
+        return {day.span: day for day in (replace(msgpack.decode(a, type=Day), minutes=b) for a, b in rows)}, changed
+
+
+class _QuietDays(Source):
+    """A run of days in which no interval or minute starts. The little that reaches into them is read once."""
+
+    def __init__(self, source: Source, span: Span) -> None:
+        self.vessel_id, self._span = source.vessel_id, span
+        self._records = [one for one in source.records(*span, [Fuel, Minute]) if isinstance(one, Fuel | Minute)]
+        self._trips = source.trips(span) if self._records else []
+
+    def records(self, start_s: int, end_s: int, types: Collection[type[Summary]]) -> Iterator[Summary]:
+        return (one for one in self._records if type(one) in types and _overlap(span_of(one), (start_s, end_s)))
+
+    def trips(self, span: Span) -> list[tuple[Trip, Span]]:
+        return [(trip, own) for trip, own in self._trips if _overlap(own, span)]
+
+    def recorded(self) -> Span:
+        return self._span
+
+    def unread_records(self, span: Span) -> int:
+        return 0
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    return one[0] < other[1] and other[0] < one[1]
+
+
+def _runs(spans: Sequence[Span]) -> list[list[Span]]:
+    """Of spans that follow each other with no break."""
+    runs: list[list[Span]] = []
+    for span in spans:
+        if not runs or runs[-1][-1][1] != span[0]:
+            runs.append([])
+        runs[-1].append(span)
+    return runs
+
+
+def _busy_times_s(source: StoreSource, start_s: int, end_s: int) -> list[int]:
+    with source.store.engine.connect() as connection:
+        return busy_times_s(connection, source.vessel_id, start_s, end_s)
+
+
+def _busy_among(source: StoreSource, days: Sequence[Span]) -> list[Span]:
+    """Those in which an interval or a minute starts. They are in rising time."""
+    times_s = _busy_times_s(source, days[0][0], days[-1][1]) if days else []
+    return [day for day in days if bisect_left(times_s, day[0]) < bisect_left(times_s, day[1])]
 
 
 def _days_of(source: StoreSource, hours_s: Sequence[int]) -> set[Span]:
@@ -101,38 +163,61 @@ def _days_of(source: StoreSource, hours_s: Sequence[int]) -> set[Span]:
 
 
 class Refresher:
-    """Keeps the stored digests up to date. Several processes may run one on the same database."""
+    """Keeps the stored digests up to date. Several processes may run one on the same database.
+
+    A vessel whose turn fails is passed over for a while, and keeps no other waiting.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._unchecked = set(store.vessels())  # those that may have days with no digest
-        with transaction(store.engine, to_write=True) as connection:
-            connection.execute(CreateTable(rollups, if_not_exists=True))
+        self._zones: dict[str, str] = {}  # each vessel's, at her last turn
+        self._resume_at_s: dict[str, float] = {}
+        self._has_table = False
+        self._unless_away(self._make_table)
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            try:
-                is_idle = not self.refresh(stop, gently=True)
-            except OperationalError as error:
-                log.warning("the fleet view's sums cannot be brought up to date: %s", reason_of(error))
-                is_idle = True
-            stop.wait(IDLE_S if is_idle else 0)
+            stop.wait(0 if self._unless_away(lambda: self.refresh(stop, gently=True)) else IDLE_S)
 
     def refresh(self, stop: threading.Event, gently: bool = False) -> bool:
         """Give each vessel a turn. Returns whether more may be left."""
+        self._make_table()
         c, has_worked = changed_hours.c, False
         for contact in self._store.contacts():
+            vessel = contact.vessel
             with self._store.engine.connect() as connection:
-                is_changed = connection.scalar(select(c.hour_s).where(c.vessel == contact.vessel).limit(1)) is not None
-            if stop.is_set() or not (is_changed or contact.vessel in self._unchecked):
+                is_changed = connection.scalar(select(c.hour_s).where(c.vessel == vessel).limit(1)) is not None
+            is_due = (is_changed or vessel in self._unchecked) and time.monotonic() >= self._resume_at_s.get(vessel, 0)
+            if stop.is_set() or not is_due:
                 continue
-            began_s = time.monotonic()
-            days = self._turn(StoreSource(self._store, contact), stop)
-            has_worked = has_worked or days > 2 or contact.vessel in self._unchecked
+            began_s, days = time.monotonic(), None
+            with apart(vessel, "her days cannot be summed"):
+                days = self._turn(StoreSource(self._store, contact), stop)
+            if days is None:
+                self._resume_at_s[vessel] = time.monotonic() + _FAULT_PAUSE_S
+                continue
+            has_worked = has_worked or days > 2 or vessel in self._unchecked
             if gently:
                 # Storing what arrives comes first. Keeping up takes a tenth of our time, and catching up two thirds.
-                stop.wait((time.monotonic() - began_s) * (9 if days <= 2 else 0.5))
+                stop.wait(min((time.monotonic() - began_s) * (9 if days <= 2 else 0.5), IDLE_S))
         return has_worked
+
+    def _unless_away(self, work: Callable[[], bool | None]) -> bool:
+        """What `work` returns, or False if the database is away."""
+        try:
+            return bool(work())
+        except DBAPIError as error:
+            if not is_away(error):
+                raise
+            log.warning("the fleet view's sums cannot be brought up to date: %s", reason_of(error))
+            return False
+
+    def _make_table(self) -> None:
+        if not self._has_table:
+            with transaction(self._store.engine, to_write=True) as connection:
+                connection.execute(CreateTable(rollups, if_not_exists=True))
+            self._has_table = True
 
     def _turn(self, source: StoreSource, stop: threading.Event) -> int:
         """Returns how many days were due."""
@@ -144,17 +229,17 @@ class Refresher:
             changes = select(c.hour_s, c.revision).where(c.vessel == vessel).order_by(c.hour_s.desc())
             revisions = {row.hour_s: row.revision for row in connection.execute(changes.limit(_HOURS_A_TURN))}
         generations = {row.start_s: row.generation for row in held}
-        good = {(row.start_s, row.end_s) for row in held if row.format == FORMAT}
-        absent = [day for day in local_days(*source.recorded(), source.zone) if day not in good]
+        absent = self._absent_days(source, {(row.start_s, row.end_s) for row in held if row.format == FORMAT})
         due = sorted(_days_of(source, list(revisions)) | set(absent[-_DAYS_A_TURN:]))
         if set(absent) <= set(due):
             self._unchecked.discard(vessel)
         else:
             self._unchecked.add(vessel)
         for span in due:
-            day = source.digest(span)
+            # A quiet day gets an empty row of no format, since a long interval may come to cover it unnoted.
+            day = source.digest(span) if _busy_among(source, [span]) else None
             with transaction(self._store.engine, to_write=True) as connection:
-                if stop.is_set() or not _save(connection, vessel, day, generations.get(span[0], 0)):
+                if stop.is_set() or not _save(connection, vessel, span, day, generations.get(span[0], 0)):
                     self._unchecked.add(vessel)
                     break
                 # An hour that runs on into the next day stays noted until that day is done too.
@@ -164,12 +249,31 @@ class Refresher:
                     connection.execute(changed_hours.delete().where(*is_unchanged), done)
         return len(due)
 
+    def _absent_days(self, source: StoreSource, good: set[Span]) -> list[Span]:
+        """Those with records and no digest. Once all have one, only a change of zone leaves any unnoted."""
+        vessel, zone = source.vessel_id, source.zone
+        if self._zones.get(vessel) != zone.key:
+            self._zones[vessel] = zone.key
+            self._unchecked.add(vessel)
+        if vessel not in self._unchecked:
+            return []
+        days = ((time_s, local_day_s(time_s, zone)) for time_s in _busy_times_s(source, 0, END_OF_TIME_S))
+        # Where clocks went back over midnight, a moment can lie outside the day that it is named for.
+        return sorted({day for time_s, day in days if day[0] <= time_s < day[1]} - good)
 
-def _save(connection: Connection, vessel: str, day: Day, generation: int) -> bool:
+
+def _save(connection: Connection, vessel: str, span: Span, day: Day | None, generation: int) -> bool:
     """False if another process has written the day since `generation` was read."""
-    (start_s, end_s), r = day.span, rollups.c
-    row = {"end_s": end_s, "format": FORMAT, "generation": generation + 1}
-    content = {"digest": msgpack.encode(replace(day, minutes=b"")), "minutes": day.minutes, **row}
+    (start_s, end_s), r = span, rollups.c
+    content: dict[str, object] = {
+        "end_s": end_s,
+        "generation": generation + 1,
+        "format": None,
+        "digest": None,
+        "minutes": None,
+    }
+    if day:
+        content |= {"format": FORMAT, "digest": msgpack.encode(replace(day, minutes=b"")), "minutes": day.minutes}
     insert = insert_into(connection, rollups).values(vessel=vessel, start_s=start_s, **content)
     save = insert.on_conflict_do_update(
         index_elements=rollups.primary_key, set_=content, where=r.generation == generation

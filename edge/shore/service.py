@@ -4,31 +4,30 @@ import logging
 import threading
 import time
 import zlib
-from collections import Counter
 
-from paho.mqtt.client import MQTTMessage
-from sqlalchemy.exc import OperationalError
+from msgspec.structs import replace
 
-from edge.config.links import Encoding, LinkSettings
-from edge.config.vessel import VESSEL_ID
+from edge.config.links import LinkSettings
 from edge.mqtt import Credentials, LinkDown, MqttConnection, Waker
-from edge.records.status import Status
-from edge.shore.database import reason_of
+from edge.shore.chores import Chores
+from edge.shore.identity import random_name, shore_name
+from edge.shore.intake import Intake, Message
 from edge.shore.store import Store
-from edge.shore.writing import Arrivals
 from edge.system.host import notify
 from edge.wire import codec
-from edge.wire.messages import RECORD_TOPICS, BadMessage, ReceiptRequest, count_records, receipt_topic, up_topic
-from edge.wire.newer import NewerRecord
+from edge.wire.messages import RECORD_TOPICS, receipt_topic, up_topic
 
 log = logging.getLogger(__name__)
 
-SESSION_S = 7 * 86_400
+# How long the broker is asked to queue messages. Most cut this to their own limit, but some refuse the connection.
+SESSIONS_S = (7 * 86_400, 3_600, 0)
+DATABASE_RETRY_S = 2.0
 _COMMIT_PERIOD_S = 0.1  # at the least, so that a busy fleet shares each commit's cost
 _MAX_COMMIT_RECORDS = 20_000
 _MAX_COMMIT_MESSAGES = 2_000
-_RETENTION_PERIOD_S = 3_600
-_COUNTERS = "messages records newer_records receipts malformed oversized over_expanding database_errors disconnections"
+# Two clients with one id throw each other off the broker, which shows as one short connection after another.
+_SHORT_CONNECTION_S = 2.0
+_MAX_SHORT_CONNECTIONS = 3
 
 
 class Shore:
@@ -44,24 +43,26 @@ class Shore:
     ) -> None:
         """With `part` (2, 3), this process takes the second third of the fleet."""
         self.ready = threading.Event()  # set while subscribed
-        self.counters = Counter(dict.fromkeys(_COUNTERS.split(), 0))
-        self._store, self._broker, self._prefix, self._part = store, broker, prefix, part
-        self._keep_seconds_days = keep_seconds_days
+        self.name = shore_name(store.id, store.engine.url)
+        self._broker, self._prefix, self._part = broker, prefix, part
+        self._intake, self._chores = Intake(store), Chores(store, self._is_mine, keep_seconds_days)
+        self.counters = self._intake.counters
+        self.counters.update(database_errors=0, disconnections=0)
         self._credentials = Credentials(broker, "shore")
-        self._to_prune: list[str] = []
-        # For each vessel, the time from which an earlier version's unread records are still to be read.
-        self._to_read_again = dict.fromkeys(filter(self._is_mine, store.vessels_with_newer_records()), 0)
-        self._newer_vessels: set[str] = set()
-        self._prune_at = self._progress_at = 0.0
+        self._sessions_s: tuple[int, ...] = SESSIONS_S
+        self._short_connections = 0
+        self._progress_at = 0.0
 
     def run(self, stop: threading.Event) -> None:
         """Until `stop` is set. Waits for a broker or a database that is away."""
-        client_id, last_fault, waker = "shore-{}-{}of{}".format(self._store.id, *self._part), "", Waker()
+        last_fault, waker = "", Waker()
         while not stop.is_set():
             self._show_progress()
-            connection = MqttConnection(self._broker, self._credentials, client_id, waker)
+            client_id = "shore-{}-{}of{}".format(self.name, *self._part)
+            connection, began_at = MqttConnection(self._broker, self._credentials, client_id, waker), None
             try:
-                connection.open(session_s=SESSION_S)
+                self._open(connection)
+                began_at = time.monotonic()
                 self._serve(connection, stop)
             except LinkDown as error:
                 if self.ready.is_set():
@@ -69,10 +70,27 @@ class Shore:
                 if self.ready.is_set() or str(error) != last_fault:
                     log.warning("%s: %s. Trying again.", self._broker.url, error)
                 last_fault = str(error)
+                self._note_end(self.ready.is_set() and time.monotonic() - (began_at or 0) < _SHORT_CONNECTION_S)
                 self.ready.clear()
                 stop.wait(0.5)
             finally:
                 connection.close(cleanly=True)
+
+    def _open(self, connection: MqttConnection) -> None:
+        for session_s in self._sessions_s:
+            try:
+                return connection.open(session_s=session_s)
+            except LinkDown as error:
+                if session_s == self._sessions_s[-1] or "refused the connection" not in str(error):
+                    raise
+
+    def _note_end(self, was_short: bool) -> None:
+        """The later of two shores with one name is the first to count enough, so the earlier keeps the name."""
+        self._short_connections = self._short_connections + 1 if was_short else 0
+        if self._short_connections >= _MAX_SHORT_CONNECTIONS and self._sessions_s == SESSIONS_S:
+            taken, self.name = self.name, random_name()
+            self._sessions_s = (0,)  # no later start would come for the queue
+            log.warning("another shore seems to have the name %s, so this one is %s until it stops", taken, self.name)
 
     def _serve(self, connection: MqttConnection, stop: threading.Event) -> None:
         kinds = (*RECORD_TOPICS, "status", "sent")
@@ -80,97 +98,53 @@ class Shore:
         commit_at = 0.0
         while not stop.is_set():
             self._show_progress()
-            has_work = connection.messages or self._to_prune or self._to_read_again
-            connection.poll(commit_at - time.monotonic() if has_work else 0.2)
+            connection.poll(commit_at - time.monotonic() if connection.messages or self._chores.has_work else 0.2)
             while connection.acks:
                 mid, refusal = connection.acks.popleft()
                 if refusal:
                     raise LinkDown(f"the broker refuses shore's subscription: {refusal}")
                 if mid == subscription and not self.ready.is_set():
-                    log.info("subscribed to %s at %s", up_topic(self._prefix, "+", "#"), self._broker.url)
+                    topics = up_topic(self._prefix, "+", "#")
+                    log.info("subscribed to %s at %s, as shore %s", topics, self._broker.url, self.name)
                     self.ready.set()
             if time.monotonic() >= commit_at or len(connection.messages) >= _MAX_COMMIT_MESSAGES // 4:
                 commit_at = time.monotonic() + _COMMIT_PERIOD_S if connection.messages else 0.0
                 while connection.messages:
                     self._take_in(connection, stop)
-                self._prune()
-                self._read_again(stop)
+                self._chores.step()
         # What the broker has already handed over would otherwise have to be sent again.
         connection.poll(0)
         while connection.messages:
             self._take_in(connection, stop)
 
     def _take_in(self, connection: MqttConnection, stop: threading.Event) -> None:
-        arrivals, records = Arrivals(int(time.time())), 0
-        encodings: list[Encoding] = []  # of each request, and so of its receipt
-        for _ in range(_MAX_COMMIT_MESSAGES):
-            if not connection.messages or records >= _MAX_COMMIT_RECORDS:
-                break
-            records += self._sort(connection.messages.popleft(), arrivals, encodings)
-        while True:
+        def wait(reason: str) -> bool:
+            self.counters["database_errors"] += 1
+            log.warning("the database cannot be written, so nothing is confirmed: %s", reason)
             self._show_progress()
-            try:
-                receipts = self._store.write(arrivals)
-                break
-            except OperationalError as error:
-                self.counters["database_errors"] += 1
-                log.warning("the database cannot be written, so nothing is confirmed: %s", reason_of(error))
-                if stop.wait(2):
-                    return
-        self.counters.update(records=records, receipts=len(receipts))
-        for (vessel, request), receipt, encoding in zip(arrivals.requests, receipts, encodings, strict=True):
-            topic = receipt_topic(self._prefix, vessel, request.outbox)
-            connection.publish(topic, codec.encode(receipt, encoding), qos=0)
+            return not stop.wait(DATABASE_RETRY_S)
 
-    def _sort(self, message: MQTTMessage, arrivals: Arrivals, encodings: list[Encoding]) -> int:
-        """Returns how many records the message held."""
-        *_, vessel, _, kind = message.topic.split("/")
-        if not self._is_mine(vessel):
-            return 0
-        payload = bytes(message.payload)
-        if not payload:
-            return 0  # someone cleared a retained message
-        self.counters["messages"] += 1
-        try:
-            if not VESSEL_ID.fullmatch(vessel):
-                vessel = "(no id)"
-                raise BadMessage("malformed", f"the topic {message.topic} names no valid vessel id")
-            if kind == "status":
-                arrivals.statuses.append((vessel, codec.decode(payload, Status), message.retain))
-            elif kind == "sent":
-                arrivals.requests.append((vessel, codec.decode(payload, ReceiptRequest)))
-                encodings.append(codec.encoding_of(payload))
-            else:
-                for batch in (batches := codec.decode_batches(payload, kind)):
-                    arrivals.add_batch(vessel, batch)
-                    self._note_newer(vessel, sum(isinstance(record, NewerRecord) for record in batch.records))
-                return sum(count_records(batch.records) for batch in batches)
-        except BadMessage as error:
-            self.counters[error.reason] += 1
-            log.warning("set aside a message that is %s, from %s on %s: %.200r", error.reason, vessel, kind, str(error))
-            arrivals.rejects.append((vessel, error.reason, kind, str(error), payload))
-        return 0
-
-    def _note_newer(self, vessel: str, count: int) -> None:
-        self.counters["newer_records"] += count
-        if count and vessel not in self._newer_vessels:
-            self._newer_vessels.add(vessel)
-            log.warning("%s sends records of a later version. They are kept: upgrade shore to read them whole.", vessel)
-
-    def _read_again(self, stop: threading.Event) -> None:
-        """A little at a time, between commits."""
-        if not self._to_read_again:
+        self._show_progress()
+        if not (messages := self._read(connection)):
             return
-        vessel, from_s = next(iter(self._to_read_again.items()))
-        try:
-            next_s = self._store.read_newer_again(vessel, from_s)
-        except OperationalError as error:
-            log.warning("the records that an earlier version kept cannot be read yet: %s", reason_of(error))
-            stop.wait(2)
-            return
-        del self._to_read_again[vessel]
-        if next_s is not None:
-            self._to_read_again[vessel] = next_s
+        # All is stored before the first receipt goes, since the connection may have ended during a wait.
+        for message, receipt in list(self._intake.commit(messages, int(time.time()), wait)):
+            assert message.request
+            topic = receipt_topic(self._prefix, message.vessel, message.request.outbox)
+            payload = codec.encode(replace(receipt, shore=self.name), codec.encoding_of(message.payload))
+            connection.publish(topic, payload, qos=0)
+
+    def _read(self, connection: MqttConnection) -> list[Message]:
+        """Enough for one commit."""
+        messages: list[Message] = []
+        records = 0
+        while connection.messages and len(messages) < _MAX_COMMIT_MESSAGES and records < _MAX_COMMIT_RECORDS:
+            arrived = connection.messages.popleft()
+            *_, vessel, _, kind = arrived.topic.split("/")
+            if arrived.payload and self._is_mine(vessel):  # an empty one only clears a retained message
+                messages.append(self._intake.read(vessel, kind, bytes(arrived.payload), arrived.retain))
+                records += messages[-1].record_count
+        return messages
 
     def _show_progress(self) -> None:
         if (now := time.monotonic()) >= self._progress_at + 1:
@@ -179,18 +153,3 @@ class Shore:
 
     def _is_mine(self, vessel: str) -> bool:
         return zlib.crc32(vessel.encode()) % self._part[1] == self._part[0] - 1
-
-    def _prune(self) -> None:
-        """A little at a time, between commits."""
-        if self._keep_seconds_days is None:
-            return
-        try:
-            if not self._to_prune and time.monotonic() >= self._prune_at:
-                self._prune_at = time.monotonic() + _RETENTION_PERIOD_S
-                self._to_prune = list(filter(self._is_mine, self._store.vessels()))
-            before_s = int(time.time() - self._keep_seconds_days * 86_400)
-            if self._to_prune and not self._store.forget_seconds(self._to_prune[-1], before_s):
-                self._to_prune.pop()
-        except OperationalError as error:
-            log.warning("old rows cannot be deleted: %s", reason_of(error))
-            self._to_prune = []

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from edge.config.display import listen_address
 from edge.config.secrets import read_password
 from edge.errors import UserError
+from edge.system.threads import keep_running
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
@@ -18,6 +19,8 @@ MIN_PASSWORD_LENGTH = 8
 
 
 class WebServer:
+    """Serves from `start` to `stop`, and starts again by itself if it fails."""
+
     def __init__(
         self, make_app: Callable[[], "Starlette"], listen: str, password_file: Path | None, password_setting: str
     ) -> None:
@@ -40,19 +43,23 @@ class WebServer:
         # Connections inherit this. Without it each reply's body waits 40 ms for the header to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
-        stopped, self._stopper = socket.socketpair()
-        self._thread = threading.Thread(target=self._serve, args=(listener, stopped), name="web", daemon=True)
-        self._thread.start()
+        stopped, stopper = socket.socketpair()
+        self._stop, self._sockets = threading.Event(), (stopper, stopped, listener)
+        self._thread = keep_running("web", lambda: self._serve(listener, stopped), self._stop)
 
     def stop(self) -> None:
         if self._thread:
-            self._stopper.close()
+            self._stop.set()
+            self._sockets[0].close()
             self._thread.join(timeout=3)
             self._thread = None
+            for each in self._sockets:
+                each.close()
 
     def _serve(self, listener: socket.socket, stopped: socket.socket) -> None:
-        with listener, stopped:
-            if stopped not in select.select([listener, stopped], [], [])[0]:
+        # The server closes what it is given, also when it fails, and the address must stay ours.
+        with listener.dup() as own_listener, stopped.dup() as own_stopped:
+            if own_stopped not in select.select([own_listener, own_stopped], [], [])[0]:
                 from edge.web.guard import serve_until
 
-                serve_until(stopped, self._make_app(), listener, self._password)
+                serve_until(own_stopped, self._make_app(), own_listener, self._password)

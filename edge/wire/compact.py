@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, msgpack
 
-from edge.records.channels import Quality, column_order
+from edge.records.channels import column_order
 from edge.records.grid import Grid
 from edge.records.types import Flags, Floats, Seconds
 from edge.wire import series
@@ -27,7 +27,7 @@ from edge.wire.messages import (
     Batch,
     Number,
 )
-from edge.wire.newer import WireRecord, fields_of, read_record
+from edge.wire.newer import ReadRecord, WireRecord, fields_of, read_record
 
 VERSION = b"\x01"
 _SHARED_TABLE_ROWS = 12
@@ -74,9 +74,11 @@ def encode_message(outbox: str, replay: bool, parts: list[tuple[int, bytes]]) ->
     return VERSION + msgpack.encode(_Message(bytes.fromhex(outbox), replay, parts))
 
 
-def decode_message(payload: bytes) -> list[Batch]:
+def decode_message(payload: bytes, read: ReadRecord = read_record) -> list[Batch]:
     message = msgpack.decode(payload[len(VERSION) :], type=_Message)
-    return [Batch(message.outbox.hex(), seq, unpack_records(packed), message.replay) for seq, packed in message.parts]
+    return [
+        Batch(message.outbox.hex(), seq, unpack_records(packed, read), message.replay) for seq, packed in message.parts
+    ]
 
 
 def pack_records(records: Sequence[WireRecord]) -> bytes:
@@ -95,7 +97,7 @@ def pack_records(records: Sequence[WireRecord]) -> bytes:
     return deflate(msgpack.encode(shapes)) + np.packbits(np.concatenate(bits)).tobytes()
 
 
-def unpack_records(packed: bytes) -> list[WireRecord]:
+def unpack_records(packed: bytes, read: ReadRecord = read_record) -> list[WireRecord]:
     shapes, numbers = inflate(packed)
     _check_size(tables := _TABLES.decode(shapes))
     bits = np.unpackbits(np.frombuffer(numbers, np.uint8))
@@ -107,7 +109,7 @@ def unpack_records(packed: bytes) -> list[WireRecord]:
         if table.type == "seconds":
             records.append(_seconds_of(table, matrix))
         else:
-            records += _summaries_of(table, matrix, decimals.tolist())
+            records += map(read, _summaries_of(table, matrix, decimals.tolist()))
     if len(bits) >= 8:
         raise ValueError("other bytes follow the last number")
     return records
@@ -181,10 +183,11 @@ def _seconds_of(table: _Table, matrix: Floats) -> Seconds:
     if table.verbatim:
         matrix = np.vstack([matrix, msgspec.convert(table.verbatim, list[list[float]])])
     marks = _marks_of(table)
-    if table.names[:1] != ["time_s"] or not (np.abs(matrix) < 2**62).all() or marks.max() > _UNKNOWN + Quality.MISSING:
-        raise ValueError("time_s is not the first column, or a value is out of range")
+    if table.names[:1] != ["time_s"]:
+        raise ValueError("time_s is not the first column")
+    time_s = np.where(np.abs(matrix[0]) < 2**62, matrix[0], -1)  # one that is no number is as impossible as -1
     values = np.where(marks[1:] >= _UNKNOWN, np.nan, matrix[1:])
-    return Grid(matrix[0].astype(np.int64), table.names[1:], values, marks[1:] % _UNKNOWN).seconds()
+    return Grid(time_s.astype(np.int64), table.names[1:], values, marks[1:] % _UNKNOWN).seconds()
 
 
 def _flatten(fields: dict[str, Any]) -> dict[str, Any]:
@@ -197,7 +200,7 @@ def _flatten(fields: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _summaries_of(table: _Table, matrix: Floats, decimals: list[int]) -> list[WireRecord]:
+def _summaries_of(table: _Table, matrix: Floats, decimals: list[int]) -> list[dict[str, Any]]:
     columns = [
         column if places else list(map(int, column)) for column, places in zip(matrix.tolist(), decimals, strict=True)
     ]
@@ -207,4 +210,4 @@ def _summaries_of(table: _Table, matrix: Floats, decimals: list[int]) -> list[Wi
         for row, value, mark in zip(rows, column, marks, strict=True):
             if value is not None and mark < _UNKNOWN:
                 (row.setdefault(field, {}) if key else row)[key or field] = value
-    return [*map(read_record, rows)]
+    return rows

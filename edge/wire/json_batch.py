@@ -1,14 +1,16 @@
 """A batch of records in the JSON encoding, version 1."""
 
+from json import loads
 from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from msgspec import Meta, Struct, json
 
 from edge.records.grid import Grid, plain_quality
 from edge.records.types import Seconds
 from edge.wire.messages import MAX_COLUMNS, MAX_RECORDS, Batch, Number, OutboxId
-from edge.wire.newer import WireRecord, fields_of, read_record
+from edge.wire.newer import ReadRecord, WireRecord, fields_of, read_record
 
 
 class _Message(Struct, omit_defaults=True):
@@ -16,8 +18,8 @@ class _Message(Struct, omit_defaults=True):
     seq: Number
     replay: bool = False
     records: Annotated[list[dict[str, Any]], Meta(max_length=MAX_RECORDS)] = []
-    start_s: Number | None = None
-    offsets_s: list[Annotated[int, Meta(gt=-(2**32), lt=2**32)]] = []  # left out where they are 0, 1, 2...
+    start_s: Annotated[int, Meta(gt=-(2**61), lt=2**61)] | None = None
+    offsets_s: list[Annotated[int, Meta(gt=-(2**61), lt=2**61)]] = []  # left out where they are 0, 1, 2...
     values: Annotated[
         dict[str, Annotated[list[float | None], Meta(max_length=MAX_RECORDS)]], Meta(max_length=MAX_COLUMNS)
     ] = {}
@@ -42,12 +44,21 @@ def encode_batch(batch: Batch) -> bytes:
     return json.encode(message).replace(b".0,", b",").replace(b".0]", b"]")
 
 
-def decode_batch(payload: bytes) -> Batch:
-    message = _MESSAGE.decode(payload)
-    records: list[WireRecord] = [*map(read_record, message.records)]
+def decode_batch(payload: bytes, read: ReadRecord = read_record) -> Batch:
+    try:
+        message = _MESSAGE.decode(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        message = msgspec.convert(decode_loosely(payload), _Message)
+    records: list[WireRecord] = [*map(read, message.records)]
     if message.start_s is not None:
         records.append(_seconds_of(message, message.start_s))
     return Batch(message.outbox, message.seq, records, message.replay)
+
+
+def decode_loosely(payload: bytes) -> Any:
+    """Takes what other programs' JSON may hold, and msgspec refuses: NaN, Infinity, 1e400 and lone surrogates."""
+    # Python itself refuses a whole number of thousands of digits.
+    return loads(payload.decode(errors="replace"), parse_int=lambda text: int(text) if len(text) < 25 else float(text))
 
 
 def _seconds_of(message: _Message, start_s: int) -> Seconds:
@@ -58,5 +69,5 @@ def _seconds_of(message: _Message, start_s: int) -> Seconds:
     values = np.array(columns, np.float64).reshape(len(names), len(offsets))
     quality = plain_quality(values)
     for name, digits in message.quality.items():
-        quality[names.index(name)] = np.frombuffer(digits.encode("ascii"), np.uint8) - 48
+        quality[names.index(name)] = np.frombuffer(digits.encode("ascii", "replace"), np.uint8) - 48
     return Grid(start_s + offsets, names, values, quality).seconds()

@@ -4,6 +4,7 @@ Shore meets them when a vessel is upgraded first, and a gateway in its own outbo
 """
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
@@ -17,7 +18,7 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class NewerRecord:
-    """A record that this version cannot read whole. It is stored and sent on with all its fields."""
+    """A record that this version cannot read whole, being newer or odd. It is kept and sent on with all its fields."""
 
     fields: Fields
     known: Summary | None  # what this version can make of it; None for an unknown type or kind
@@ -25,6 +26,7 @@ class NewerRecord:
 
 
 WireRecord = Record | NewerRecord
+ReadRecord = Callable[[Fields], Summary | NewerRecord]
 
 
 class Shape(NamedTuple):

@@ -13,7 +13,7 @@ import psycopg
 from tests.support.broker import free_port, wait_until
 
 
-def _program(name):
+def program(name):
     return shutil.which(name) or str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}")))
 
 
@@ -29,12 +29,12 @@ class Postgres:
         self.folder = Path(tempfile.mkdtemp(prefix="edge-postgres-"))
         if self._user:
             shutil.chown(self.folder, **self._user)
-        command = [_program("initdb"), "-D", "data", "-U", "edge", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        command = [program("initdb"), "-D", "data", "-U", "edge", "-A", "trust", "-E", "UTF8", "--no-sync"]
         subprocess.run(command, check=True, capture_output=True, cwd=self.folder, **self._user)
         return self.start()
 
     def start(self):
-        command = [_program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         with (self.folder / "log").open("a") as log:
             command += [] if self._is_durable else ["-F"]
             self.process = subprocess.Popen(command, stderr=log, cwd=self.folder, **self._user)
@@ -52,11 +52,11 @@ class Postgres:
     def _url(self, database):
         return f"postgresql://edge@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         """The URL of an empty one."""
         name = f"shore{next(self._numbers)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
     def stop(self):

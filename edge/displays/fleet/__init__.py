@@ -10,6 +10,7 @@ from edge.displays.fleet.app import make_app
 from edge.errors import Failure
 from edge.shore.rollups import Refresher
 from edge.shore.store import Store
+from edge.system.threads import keep_running
 from edge.web.server import WebServer
 
 log = logging.getLogger(__name__)
@@ -23,16 +24,16 @@ def serve(
     app = make_app(store, counters)
     server = WebServer(lambda: app, listen, password_file, "--listen-password-file")
     stop = threading.Event()
-    refresher = threading.Thread(target=Refresher(store).run, args=(stop,), name="rollups", daemon=True)
+    refresher = Refresher(store)
     try:
         server.start()
     except OSError as error:
         raise Failure(f"cannot listen on {listen}: {error.strerror}.") from None
     log.info("the fleet view is at %s", server.url)
-    refresher.start()
+    refreshing = keep_running("rollups", lambda: refresher.run(stop), stop)
     try:
         yield server.url
     finally:
         stop.set()
         server.stop()
-        refresher.join()
+        refreshing.join()

@@ -2,28 +2,35 @@
 
 import io
 from collections.abc import Callable, Mapping
+from itertools import chain
 from math import isnan
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from msgspec import Raw, json
 
 from edge.displays.fleet.glance import Glance
 from edge.errors import UserError
 from edge.formats.prometheus import Metrics
 from edge.formats.seconds_csv import SecondsCsv
-from edge.formats.totals_csv import interval_row, write_csv
+from edge.formats.totals_csv import TotalsTable, interval_row, write_csv
 from edge.history import minutes
 from edge.history.coverage import KINDS
 from edge.history.period import Period, parse_period
 from edge.history.sources import Source
 from edge.history.vessel import History
+from edge.records.roster import Roster
 from edge.records.times import iso_time, local_day_s
+from edge.records.totals import Totals
 from edge.records.types import Alert, Seconds
+from edge.shore.changed_days import last_start_s
+from edge.shore.source import StoreSource
 from edge.shore.store import Store
 
 Row = dict[str, Any]
+Sample = tuple[str, float, dict[str, str]]  # a metric's name, value and labels
 DOWNLOADS = ("days", "trips", "burn", "alerts", "fuel", "samples")
 # These have a row for each record, so they are kept short. `edge export` writes any amount.
 MAX_SPAN_S = {"fuel": 25 * 3600, "samples": 4 * 3600}
@@ -33,10 +40,17 @@ _ENGINE_FIGURES = (
     *("fuel_kg", "fuel_low_kg", "fuel_high_kg", *(f"{kind}_kg" for kind in KINDS), "fuel_l", "co2_kg"),
     *("coverage_pct", "missing_s", "pending_s", "doubt_s", "causes"),
 )
+_UNKNOWN_DAY = dict.fromkeys([*TotalsTable(None, [], (0, 0), Roster()).figures(Totals(), []), "coverage_pct"])
 
 
 def latest_s(source: Source, now_s: int) -> int:
-    return source.recorded()[1] - 1 if source.recorded()[1] else now_s
+    """The end of her records. Those dated after tomorrow count only if she has no others."""
+    if not (end_s := source.recorded()[1]):
+        return now_s
+    if end_s > now_s + 86_400 and isinstance(source, StoreSource):
+        with source.store.engine.connect() as connection:
+            return last_start_s(connection, source.vessel_id, now_s + 86_400) or end_s - 1
+    return end_s - 1
 
 
 def asked_period(query: Mapping[str, str], source: Source, now_s: int) -> Period:
@@ -50,19 +64,23 @@ def asked_period(query: Mapping[str, str], source: Source, now_s: int) -> Period
     return parse_period(query["from"], query["to"], source.zone)
 
 
-def vessel_state(glance: Glance) -> Row:
-    contact = glance.contact
-    return {
+def vessel_state(glance: Glance) -> Raw:
+    """Encoded here, so that a value which JSON cannot hold is one vessel's fault."""
+    contact, today = glance.contact, glance.today
+    state = {
         "vessel": contact.vessel,
         "state": glance.state,
         "activity": glance.activity,
         "last_contact": contact.last_contact_s and iso_time(contact.last_contact_s),
-        "backlog_records": glance.backlog,
+        "backlog_records": contact.backlog,
         "link_month_bytes": glance.link_bytes,
         "failed_meters": contact.status.failed_meters if contact.status else [],
-        "today": glance.today.row,
+        "today": today.row if today else _UNKNOWN_DAY,
         "open_alerts": list(map(_alert, glance.open_alerts)),
+        "open_alert_count": glance.open_alert_count,
+        "faults": [{"kind": kind, "message": message} for kind, message in glance.faults.items()],
     }
+    return Raw(json.encode(state))
 
 
 def envelope(history: History) -> Row:
@@ -167,25 +185,32 @@ def samples_csv(store: Store, history: History) -> bytes:
         return path.read_bytes()
 
 
-def fleet_metrics(glances: list[Glance], counters: Mapping[str, int]) -> Metrics:
+def vessel_metrics(glance: Glance) -> list[Sample]:
+    values: dict[str, float | None] = {
+        "last_contact_timestamp_seconds": glance.contact.last_contact_s,
+        "backlog_records": glance.contact.backlog,
+        "link_month_bytes": glance.link_bytes,
+        "open_alerts": glance.open_alert_count,
+    }
+    samples: list[tuple[str, float | None, dict[str, str]]] = [("state", 1, {"state": glance.state})]
+    samples += [("fault", 1, {"kind": kind}) for kind in glance.faults]
+    if today := glance.today:
+        samples += [("fuel_today_kg", today.row[f"{kind}_kg"], {"kind": kind}) for kind in KINDS]
+        if today.totals.sum("settled_s"):
+            values["fuel_today_low_kg"], values["fuel_today_high_kg"] = today.range_so_far
+            values["fuel_today_doubt_seconds"] = today.row["doubt_s"]
+        values |= {"co2_today_kg": today.row["co2_kg"], "coverage_today_percent": today.row["coverage_pct"]}
+    samples += [(name, value, {}) for name, value in values.items()]
+    vessel = {"vessel": glance.contact.vessel}
+    return [(f"vessel_{name}", float(value), vessel | labels) for name, value, labels in samples if value is not None]
+
+
+def fleet_metrics(vessels: list[list[Sample]], counters: Mapping[str, int]) -> Metrics:
     out = Metrics()
     for name, count in counters.items():
         out.add(f"shore_{name}_total", count)
-    for glance in glances:
-        vessel, today = glance.contact.vessel, glance.today.row
-        out.add("vessel_state", 1, vessel=vessel, state=glance.state)
-        out.add("vessel_last_contact_timestamp_seconds", glance.contact.last_contact_s, vessel=vessel)
-        out.add("vessel_backlog_records", glance.backlog, vessel=vessel)
-        out.add("vessel_link_month_bytes", glance.link_bytes, vessel=vessel)
-        out.add("vessel_open_alerts", len(glance.open_alerts), vessel=vessel)
-        for kind in KINDS:
-            out.add("vessel_fuel_today_kg", today[f"{kind}_kg"], vessel=vessel, kind=kind)
-        if glance.today.totals.sum("settled_s"):
-            out.add("vessel_fuel_today_low_kg", glance.today.range_so_far.low_kg, vessel=vessel)
-            out.add("vessel_fuel_today_high_kg", glance.today.range_so_far.high_kg, vessel=vessel)
-            out.add("vessel_fuel_today_doubt_seconds", today["doubt_s"], vessel=vessel)
-        out.add("vessel_co2_today_kg", today["co2_kg"], vessel=vessel)
-        out.add("vessel_coverage_today_percent", today["coverage_pct"], vessel=vessel)
+    for name, value, labels in chain.from_iterable(vessels):
+        out.add(name, value, **labels)
     return out
 
 

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from edge.displays.fleet import api, pages
-from edge.displays.fleet.glance import fleet_glance
+from edge.displays.fleet.glance import show_fleet
 from edge.errors import UserError
 from edge.formats import prometheus
 from edge.history.period import local_date
@@ -36,14 +36,14 @@ def make_app(store: Store, counters: Callable[[], Mapping[str, int]]) -> Starlet
 
     def fleet_page(_: Request) -> Response:
         now_s = int(time.time())
-        return HTMLResponse(pages.fleet_page(fleet_glance(store, now_s), now_s))
+        return HTMLResponse(pages.fleet_page(show_fleet(store, now_s, pages.fleet_entry), now_s))
 
     def vessel_page(request: Request) -> Response:
         source, history = asked(request)
         return HTMLResponse(pages.vessel_page(history, source.contact, store.outages(source.vessel_id)))
 
     def vessels(_: Request) -> Response:
-        return json_response({"vessels": list(map(api.vessel_state, fleet_glance(store, int(time.time()))))})
+        return json_response({"vessels": show_fleet(store, int(time.time()), api.vessel_state)})
 
     def summary(request: Request) -> Response:
         _, history = asked(request)
@@ -62,7 +62,7 @@ def make_app(store: Store, counters: Callable[[], Mapping[str, int]]) -> Starlet
         return Response(content, 200, {"content-disposition": f'attachment; filename="{file}"'}, "text/csv")
 
     def metrics(_: Request) -> Response:
-        text = api.fleet_metrics(fleet_glance(store, int(time.time())), counters()).text()
+        text = api.fleet_metrics(show_fleet(store, int(time.time()), api.vessel_metrics), counters()).text()
         return Response(text, media_type=prometheus.MEDIA_TYPE)
 
     routes = [

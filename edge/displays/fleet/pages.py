@@ -1,17 +1,18 @@
 """The fleet view's HTML."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import quote, urlencode
 
 from edge.displays import sections
 from edge.displays.fleet.api import DOWNLOADS, MAX_SPAN_S, latest_s
-from edge.displays.fleet.glance import Glance
+from edge.displays.fleet.glance import Glance, contact_faults
 from edge.formats.wording import UNKNOWN, Tone, alert_title, duration, megabytes, number, range_text
 from edge.history.coverage import added
 from edge.history.period import Span, local_date, parse_period, period_text, time_text
 from edge.history.vessel import History
 from edge.records.times import iso_time
-from edge.records.totals import FuelRange
+from edge.records.totals import FuelRange, Totals
 from edge.shore.presence import Contact, Outage
 from edge.web.page import Badge, Block, Fact, Hyperlink, Notice, Section, Table, has_charts, render
 
@@ -20,18 +21,56 @@ REFRESH_S = 10
 _STATES: dict[str, tuple[str, Tone]] = {
     "online": ("online", "good"),
     "meter failed": ("meter failed", "bad"),
+    "faulty": ("faulty", "bad"),
     "out of contact": ("out of contact", "warn"),
     "stopped": ("switched off", "quiet"),
 }
 _OUTAGES = {"link": "Link down", "power": "Power lost", "stopped": "Switched off"}
+_FAULTS = {"no_figures": "No figures", "two_gateways": "Two gateways", "odd_status": "Odd status"}
+
+
+@dataclass(frozen=True)
+class FleetEntry:
+    """One vessel's part of the first page."""
+
+    state: str
+    cells: list[object]
+    problems: list[list[object]]
+    open_alert_count: int
+    totals: Totals | None  # of today, if her fuel is known
+    fuel_range: FuelRange | None  # None if she has no interval today
 
 
 def message_page(title: str, message: str, root: str, links: list[Hyperlink], refresh_s: int = 0) -> str:
     return _page(title, "", [Section("", [Notice(message), *links])], root, refresh_s)
 
 
-def fleet_page(glances: list[Glance], now_s: int) -> str:
-    if not glances:
+def fleet_entry(glance: Glance) -> FleetEntry:
+    contact, today = glance.contact, glance.today
+    link = Hyperlink(contact.vessel, vessel_path(contact.vessel))
+    cells = [
+        link,
+        Badge(*_state(glance.state)),
+        *(sections.fuel_cells(today) if today else [UNKNOWN] * len(sections.FUEL_HEADER)),
+        number(today.row["co2_kg"] if today else None, 0),
+        number(glance.open_alert_count),
+        (glance.activity or UNKNOWN).capitalize(),
+        _last_contact(contact, glance.now_s),
+        number(contact.backlog),
+        megabytes(glance.link_bytes),
+    ]
+    return FleetEntry(
+        glance.state,
+        cells,
+        [[link, *row] for row in _problems(glance)],
+        glance.open_alert_count or 0,
+        today.totals if today and today.row["fuel_kg"] is not None else None,
+        today.range_so_far if today and today.totals.sum("settled_s") else None,
+    )
+
+
+def fleet_page(entries: list[FleetEntry], now_s: int) -> str:
+    if not entries:
         steps = [
             "This page shows each vessel as soon as her first message arrives. To connect one, add a [[links]] entry "
             "to her config, with the address of the broker that `edge shore` uses, and restart `edge run`.",
@@ -39,20 +78,6 @@ def fleet_page(glances: list[Glance], now_s: int) -> str:
             "edge replay sim/capture.log.gz --config sim/vessel.toml --broker URL.",
         ]
         return _page("Fleet", "", [Section("No vessel has reported yet", steps)], "./", REFRESH_S)
-    rows = [
-        [
-            Hyperlink(glance.contact.vessel, vessel_path(glance.contact.vessel)),
-            Badge(*_state(glance.state)),
-            *sections.fuel_cells(glance.today),
-            number(glance.today.row["co2_kg"], 0),
-            len(glance.open_alerts),
-            (glance.activity or UNKNOWN).capitalize(),
-            _last_contact(glance.contact, now_s),
-            number(glance.backlog),
-            megabytes(glance.link_bytes),
-        ]
-        for glance in glances
-    ]
     header = ["Vessel", "State", "Fuel today, kg", *sections.FUEL_HEADER[1:], sections.CO2_HEADER, "Alerts"]
     header += ["Doing", "Last contact", "Backlog", "Data this month"]
     note = (
@@ -61,10 +86,11 @@ def fleet_page(glances: list[Glance], now_s: int) -> str:
         "A backlog is in records, as last reported. A vessel out of contact has lost either her link or her power; "
         "her page says which once she is back."
     )
+    problems = [row for entry in entries for row in entry.problems]
     parts = [
-        _fleet_facts(glances),
-        Section("Vessels", [sections.fuel_table(header, rows), note]),
-        _problems(glances, now_s),
+        _fleet_facts(entries),
+        Section("Vessels", [sections.fuel_table(header, [entry.cells for entry in entries]), note]),
+        Section("Open alerts", [Table(["Vessel", "Began", "What", "Detail"], problems) if problems else "None."]),
     ]
     return _page("Fleet", f"As of {iso_time(now_s)[:-1].replace('T', ' ')} UTC", parts, "./", REFRESH_S)
 
@@ -87,6 +113,8 @@ def vessel_page(history: History, contact: Contact, outages: list[Outage]) -> st
             *_outages(history, outages),
             _downloads(history),
         ]
+    if faults := contact_faults(contact, history.now_s):
+        parts.insert(0, Section("", [Notice(message, "bad") for message in faults.values()]))
     state = f"{_state(contact.presence(history.now_s))[0]}, last contact {_last_contact(contact, history.now_s)}"
     latest = local_date(latest_s(source, history.now_s), zone)
     shortcuts = [
@@ -121,39 +149,38 @@ def _query(span: Span) -> str:
     return "?" + urlencode({"from": iso_time(span[0]), "to": iso_time(span[1])}, safe=":")
 
 
-def _fleet_facts(glances: list[Glance]) -> Section:
-    known = [glance.today for glance in glances if glance.today.row["fuel_kg"] is not None]
-    today = added(account.totals for account in known)
-    note = sections.fuel_note(_fleet_range(glances), today)
-    in_contact = sum(glance.state in ("online", "meter failed", "asleep") for glance in glances)
+def _fleet_facts(entries: list[FleetEntry]) -> Section:
+    known = [entry.totals for entry in entries if entry.totals]
+    today, faulty = added(known), sum(entry.state == "faulty" for entry in entries)
+    note = sections.fuel_note(_fleet_range(entries, is_whole=not faulty), today)
+    in_contact = sum(entry.state in ("online", "meter failed", "asleep") for entry in entries)
     facts = [
-        Fact("In contact", in_contact, f"of {len(glances)}"),
+        Fact("In contact", in_contact, f"of {len(entries)}"),
         Fact("Fuel today", number(today.sum("total_kg") if known else None, 0), "kg", note),
         Fact("CO₂ today", number(today.sum("co2_kg") if known else None, 0), "kg", f"from {len(known)} of the vessels"),
-        Fact("Open alerts", sum(len(glance.open_alerts) for glance in glances)),
+        Fact("Open alerts", sum(entry.open_alert_count for entry in entries)),
     ]
-    return Section("", facts)
+    notices = [Notice(f"These totals leave out {faulty} of the vessels, shown as faulty.", "bad")] if faulty else []
+    return Section("", [*notices, *facts])
 
 
-def _fleet_range(glances: list[Glance]) -> str:
+def _fleet_range(entries: list[FleetEntry], is_whole: bool) -> str:
     """Added by vessel, because two vessels' engines may have one name."""
-    ranges = [glance.today.range_so_far for glance in glances if glance.today.totals.sum("settled_s")]
-    if not ranges:
+    if not (ranges := [entry.fuel_range for entry in entries if entry.fuel_range]):
         return UNKNOWN
-    whole = FuelRange(*(None if None in ends else sum(ends) for ends in zip(*ranges, strict=True)))
+    low_kg, high_kg = (None if None in ends else sum(ends) for ends in zip(*ranges, strict=True))
+    whole = FuelRange(low_kg, high_kg if is_whole else None)
     return range_text(whole, 0) + ("" if whole.high_kg is None else " so far")
 
 
-def _problems(glances: list[Glance], now_s: int) -> Section:
-    rows: list[list[object]] = []
-    for glance in glances:
-        vessel, status = Hyperlink(glance.contact.vessel, vessel_path(glance.contact.vessel)), glance.contact.status
-        for alert in glance.open_alerts[-MAX_EVENTS:]:
-            rows.append([vessel, f"{duration(now_s - alert.start_s)} ago", alert_title(alert), alert.message])
-        if status and glance.state == "meter failed":
-            meters = status.core.meters
-            rows += [[vessel, "", f"Meter failed: {name}", meters[name].reason] for name in status.failed_meters]
-    return Section("Open alerts", [Table(["Vessel", "Began", "What", "Detail"], rows) if rows else "None."])
+def _problems(glance: Glance) -> list[list[str]]:
+    """When each began, what it is, and its detail."""
+    rows = [["", _FAULTS[kind], message] for kind, message in glance.faults.items()]
+    for alert in glance.open_alerts[-MAX_EVENTS:]:
+        rows.append([f"{duration(glance.now_s - alert.start_s)} ago", alert_title(alert), alert.message])
+    if (status := glance.contact.status) and glance.state == "meter failed":
+        rows += [["", f"Meter failed: {name}", status.core.meters[name].reason] for name in status.failed_meters]
+    return rows
 
 
 def _outages(history: History, outages: list[Outage]) -> list[Section]:

@@ -91,7 +91,8 @@ STREAMS = st.one_of(
 @pytest.mark.parametrize("encoding", ["json", "compact"])
 @given(STREAMS)
 def test_both_encodings_are_lossless(encoding, records):
-    (batch,) = codec.decode_batches(encode(records, encoding))
+    payload = encode(records, encoding)
+    (batch,) = [json_batch.decode_batch(payload)] if encoding == "json" else compact.decode_message(payload)
     assert (batch.outbox, batch.seq, content(batch.records)) == (OUTBOX, 7, content(records))
 
 
