@@ -52,9 +52,12 @@ class RecordedSetup(msgspec.Struct):
 
 def load_inputs(config: Config) -> Inputs:
     """Raises UserError, naming the setting and the file, for one that cannot be used on this vessel."""
+    return _inputs(config, {name: _load(config, name, path) for name, path in input_paths(config).items()})
+
+
+def input_paths(config: Config) -> dict[InputName, Path]:
     paths = config.model.path, config.model.forecast_path, config.advice.speed_model, config.advice.tide_table
-    named = zip(get_args(InputName), paths, strict=True)
-    return _inputs(config, {name: _load(config, name, path) for name, path in named if path})
+    return {name: path for name, path in zip(get_args(InputName), paths, strict=True) if path}
 
 
 def setup_of(config: Config, inputs: Inputs) -> Setup:

@@ -1,13 +1,19 @@
 """edge status"""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import json
 
 from edge.config.load import load_config
+from edge.errors import Failure, UserError
+from edge.gateway.broken_config import stated_storage_dir, storage_dirs_of
 from edge.gateway.status_text import status_text
 from edge.gateway.storage import ask_status
+from edge.records.status import Status
+
+_INSTALLED_CONFIG = Path("/etc/edge/vessel.toml")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,5 +22,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    status = ask_status(load_config(args.config).storage.dir)
+    status = _ask(args.config)
     print(json.format(json.encode(status)).decode() if args.json else status_text(status))
+
+
+def _ask(config_path: Path | None) -> Status:
+    """The gateway may be running on its last good config, whatever this one now says."""
+    for folder in storage_dirs_of(config_path or _INSTALLED_CONFIG):
+        with suppress(Failure):
+            return ask_status(folder)
+    try:
+        folder = load_config(config_path).storage.dir
+    except (UserError, OSError):
+        if not (config_path and (stated := stated_storage_dir(config_path))):
+            raise
+        with suppress(Failure):
+            return ask_status(stated)
+        raise
+    return ask_status(folder)

@@ -26,12 +26,17 @@ def serve(config_path: Path, host: HostTime) -> None:
     log.info("%s is running, with its data in %s", gateway.config.vessel.id, gateway.config.storage.dir)
     while not signals & {signal.SIGTERM, signal.SIGINT}:
         if crashes:
+            gateway.note_crash()
             raise RuntimeError(f"{crashes[0].thread} crashed") from crashes[0].exc_value
         if signal.SIGHUP in signals:
             signals.discard(signal.SIGHUP)
             notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
             gateway.wants_reload = True
         gateway.step()
+        if gateway.needs_restart:
+            log.warning("the saved state can be read at last, so the gateway starts again from it")
+            gateway.stop()
+            gateway = Gateway(config_path, host)
         time.sleep(gateway.wait_s())
     notify("STOPPING=1")
     gateway.stop()

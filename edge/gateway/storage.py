@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from edge.errors import Failure, UserError
 from edge.records.status import Status
+from edge.system.threads import keep_running
 
 _SOCKET = "status.sock"
 _TIMEOUT_S = 5.0
@@ -24,23 +25,26 @@ def _socket_address(folder_fd: int) -> str:
     return f"/proc/self/fd/{folder_fd}/{_SOCKET}"
 
 
+def make_storage_dir(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"storage.dir: cannot use {folder}: {error.strerror}. Choose another folder.") from None
+
+
 class Storage:
     """Neither the lock nor the status writes data, so both work on a full disk and wear no flash."""
 
     def __init__(self, folder: Path, status: Status) -> None:
-        self.show(status)
+        self.status, self._shown_s = status, time.monotonic()
         self.problem = ""
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError as error:
-            raise UserError(f"storage.dir: cannot use {folder}: {error.strerror}. Choose another folder.") from None
+        self._closing = threading.Event()
+        make_storage_dir(folder)
+        self._fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._server = socket.socket(socket.AF_UNIX)
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with suppress(FileNotFoundError):
-                os.unlink(_SOCKET, dir_fd=self._fd)
-            self._server.bind(_socket_address(self._fd))
+            self._listen()
         except BlockingIOError:
             self._release()
             raise UserError(f"another gateway is using {folder}. Stop it, or set another storage.dir.") from None
@@ -49,19 +53,29 @@ class Storage:
             raise UserError(f"storage.dir: this user may not write to {folder}. Choose another folder.") from None
         except OSError as error:
             self.problem = f"`edge status` cannot be served from {folder}: {error.strerror}"
-        else:
-            self._server.listen()
-            threading.Thread(target=self._serve, name="status", daemon=True).start()
 
     def show(self, status: Status) -> None:
         self.status, self._shown_s = status, time.monotonic()
+        if self.problem:
+            with suppress(OSError):  # the disk may have been remounted, or freed
+                self._listen()
+
+    def _listen(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(_SOCKET, dir_fd=self._fd)
+        self._server.bind(_socket_address(self._fd))
+        self._server.listen()
+        self.problem = ""
+        keep_running("status", self._serve, self._closing)
 
     def _serve(self) -> None:
         while True:
             try:
                 client, _ = self._server.accept()
             except OSError:
-                return
+                if self._closing.is_set():
+                    return
+                raise
             status = self.status
             if (age_s := time.monotonic() - self._shown_s) > _STALLED_S:
                 status = replace(status, problems=[f"the core has stalled: all this is {age_s:.0f} s old"])
@@ -70,6 +84,7 @@ class Storage:
                 client.sendall(json.encode(status))
 
     def close(self) -> None:
+        self._closing.set()
         with suppress(OSError):
             self._server.shutdown(socket.SHUT_RDWR)  # ends the wait in accept
             os.unlink(_SOCKET, dir_fd=self._fd)
