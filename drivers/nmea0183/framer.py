@@ -5,6 +5,7 @@ import re
 MAX_LINE_BYTES = 1024  # the standard allows 82; tag blocks and makers' own sentences run longer
 # A sentence, an encapsulated sentence, a tag block or a Gill frame, with no control byte but tab, STX and ETX.
 _SENTENCE = re.compile(rb"[$!\\\x02][^\x00\x01\x04-\x08\x0a-\x1f]*\Z")
+_DATAGRAM_HEADER = b"UdPbC\0"  # IEC 61162-450 puts it before the sentences of each datagram
 
 
 class LineFramer:
@@ -24,7 +25,7 @@ class LineFramer:
                 junk.append(line)
             elif line and (sentence := _SENTENCE.search(line)):
                 lines.append(sentence[0].decode("latin-1"))
-                junk.append(line[: sentence.start()])
+                junk.append(line[: sentence.start()].removesuffix(_DATAGRAM_HEADER))
             else:
                 junk.append(line)
         if len(self._unfinished) > MAX_LINE_BYTES:

@@ -30,6 +30,7 @@ class Endpoint(NamedTuple):
     baud: int = 4800
     parity: Parity = "none"
     stop_bits: int = 1
+    is_listen_only: bool = False  # the port then refuses to send
 
     @property
     def scheme(self) -> str:

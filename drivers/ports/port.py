@@ -1,16 +1,20 @@
 """An open serial, TCP or UDP port as a stream of bytes."""
 
 import errno
+import fcntl
 import os
 import re
 import select
 import socket
 import termios
+from contextlib import suppress
 from typing import Self
 
 import serial
 
 from drivers.ports.endpoint import Endpoint, Fault, PortError
+from drivers.ports.holders import other_holder
+from drivers.ports.udp import bind_udp
 
 CONNECT_TIMEOUT_S = 3.0
 _READ_BYTES = 65_536  # holds the largest datagram
@@ -53,11 +57,16 @@ class Port:
         if self.is_udp:
             # Some senders leave out the line end, and others split a line over datagrams.
             return data + b"\n" if _ENDS_IN_CHECKSUM.match(data[-3:]) else data
+        if not data and self.endpoint.scheme == "serial" and os.isatty(self._fd):
+            # An unplugged port is no terminal any more. This one is, so somebody else took the bytes.
+            raise PortError("in use", f"another program reads {self.endpoint.url}")
         if not data:
             raise PortError("lost", f"{self.endpoint.url} was unplugged or closed")
         return data
 
     def write(self, frame: bytes) -> None:
+        if self.endpoint.is_listen_only:
+            raise PortError("no permission", f"{self.endpoint.url} is only listened to")
         try:
             if os.write(self._fd, frame) < len(frame):
                 raise PortError("lost", f"{self.endpoint.url} takes no more data")
@@ -65,6 +74,9 @@ class Port:
             raise PortError("lost", f"{self.endpoint.url}: {error.strerror}") from None
 
     def close(self) -> None:
+        if self.endpoint.scheme == "serial":
+            with suppress(OSError, ValueError):  # it would last for as long as any other program has the port open
+                fcntl.ioctl(self._port.fileno(), termios.TIOCNXCL)
         self._port.close()
 
     def __enter__(self) -> Self:
@@ -75,36 +87,33 @@ class Port:
 
 
 def _open_serial(endpoint: Endpoint) -> serial.Serial:
+    # Before opening it, which would change the other program's baud rate.
+    if holder := other_holder(endpoint.url):
+        raise PortError("in use", f"{endpoint.url} is held by {holder}")
     # A pseudo-terminal has no parity, and refuses to be given one.
-    parity = "none" if os.path.realpath(endpoint.url).startswith("/dev/pts/") else endpoint.parity
+    is_pseudo = os.path.realpath(endpoint.url).startswith("/dev/pts/")
+    parity = "none" if is_pseudo else endpoint.parity
     try:
-        return serial.Serial(
+        port = serial.Serial(
             endpoint.url, endpoint.baud, parity=parity[0].upper(), stopbits=endpoint.stop_bits, exclusive=True
         )
     except (OSError, termios.error, ValueError) as error:
         fault = _FAULTS.get(getattr(error, "errno", None), "not a serial port")
         raise PortError(fault, endpoint.url) from None
+    # This keeps out later programs that ignore the lock. On a pseudo-terminal it would outlast us, and keep us out too.
+    if not is_pseudo:
+        with suppress(OSError):
+            fcntl.ioctl(port.fileno(), termios.TIOCEXCL)
+    return port
 
 
 def _open_socket(endpoint: Endpoint) -> socket.socket:
     try:
         if endpoint.scheme == "udp":
-            return _bind_udp(*endpoint.host_and_port)
+            return bind_udp(*endpoint.host_and_port)
         port = socket.create_connection(endpoint.host_and_port, CONNECT_TIMEOUT_S)
         port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except OSError as error:
         fault = _FAULTS.get(error.errno, "unreachable") if endpoint.scheme == "udp" else "unreachable"
         raise PortError(fault, f"{endpoint.url}: {error.strerror or error}") from None
-    return port
-
-
-def _bind_udp(host: str, number: int) -> socket.socket:
-    family, kind, _, _, address = socket.getaddrinfo(host, number, type=socket.SOCK_DGRAM)[0]
-    port = socket.socket(family, kind | socket.SOCK_NONBLOCK)
-    try:
-        port.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
-        port.bind(address)
-    except OSError:
-        port.close()
-        raise
     return port

@@ -1,65 +1,83 @@
-"""Polling the meters on a Modbus port, unless another master does."""
+"""Polling the meters on a Modbus port, or listening while another master does."""
 
 import time
 from functools import cached_property
 
-from drivers.modbus.master import DEFAULT_TIMEOUT_S, AnotherMaster, FrameKind, Master, Reply
-from drivers.modbus.polling import Poller, Step
+from drivers.modbus.master import AnotherMaster, FrameKind, Master
+from drivers.modbus.polling import Poller
 from drivers.ports.port import Port
-from edge.gateway.ports.reader import GATHER_S, REOPEN_S, PortReader
+from edge.gateway.ports.bus_plan import BusPlan
+from edge.gateway.ports.overhearing import Overhearing
+from edge.gateway.ports.reader import REOPEN_S, PortReader
 from edge.records import events
 
 LISTEN_S = 2.0  # before the first request on an RTU bus
-YIELD_S = 30.0  # how long another master must have been quiet
+# Another master has gone after a silence of this long, and of several times its longest pause.
+YIELD_S, _YIELD_PAUSES = 35.0, 3
+_WAIT_S = 0.2
+_GATHER_S = 0.05  # waking for each byte costs CPU, and waiting longer would misdate the readings
 
 
 class BusReader(PortReader):
-    """Puts every request and reply in the inbox. It sends nothing while another master is heard."""
+    """Puts every request and reply in the inbox. It sends nothing while another master is heard, or if listen-only."""
 
-    # The sweep, and each address's meter. A reload replaces it whole, with no pause in polling.
-    plan: tuple[list[Step], dict[int, str]] = ([], {})
+    plan = BusPlan()  # a reload replaces it whole, with no pause in polling
 
     def _read(self, port: Port) -> None:
         settings = self.settings
-        timeout_s = settings.timeout_s or DEFAULT_TIMEOUT_S
-        master = Master(port, settings.modbus_framing, timeout_s, settings.pause_s or 0.0, self._record)
-        is_shared = False
-        while self._goes_on():
-            if master.framing == "rtu":
-                self._await_quiet(master, is_shared)
+        master = Master(port, settings.modbus_framing, settings.timeout_s, settings.pause_s or 0.0, self._record)
+        while self._goes_on() and (master.framing == "tcp" or self._listen_until_free(port)):
             try:
                 self._poll(master)
                 return
             except AnotherMaster:
-                is_shared = True
+                self._overhearing.note_master(time.monotonic())
 
-    def _await_quiet(self, master: Master, is_shared: bool) -> None:
-        if not is_shared and self._state[0] not in ("no reply", "bad reply"):
+    @cached_property
+    def _overhearing(self) -> Overhearing:
+        """It outlasts the port, because another master is still there after a cable has been put back."""
+        return Overhearing(self._record)
+
+    def _listen_until_free(self, port: Port) -> bool:
+        """Record another master's reads. Returns True if the bus is ours to poll, and False to open the port again."""
+        bus, began_s = self._overhearing, time.monotonic()
+        bus.start(began_s)
+        if self._state[0] not in ("no reply", "bad reply", "silent", "noise"):
             self._state = ("listening", "")
-        traffic = "master" if is_shared else master.listen(LISTEN_S)
-        shared_until_s = 0.0
         while self._goes_on():
-            if traffic == "master":
-                self._set_state("another master", "Something else polls this bus, so we do not. Disconnect it.")
-                shared_until_s = self.alive_s + YIELD_S
-                time.sleep(GATHER_S)
-            elif self.alive_s >= shared_until_s:
-                if traffic == "quiet":
-                    return
-                self._set_state("noise", "The bus is busy with something unreadable. Is there another master?")
-            traffic = master.listen(LISTEN_S)
+            data = port.read(_WAIT_S)
+            now_s = time.monotonic()
+            bus.take(data, now_s, self.plan)
+            patience_s = max(YIELD_S, _YIELD_PAUSES * bus.longest_pause_s)
+            if now_s - bus.master_s < patience_s:
+                state, reason = bus.state(self.plan, now_s)
+                if self.settings.listen_only:
+                    self._set_state(state, reason)
+                else:
+                    self._set_state("another master", f"We only listen. {reason or 'Set listen_only = true.'}")
+            elif now_s - bus.noise_s < LISTEN_S:
+                self._set_state("noise", "The bus is busy with something unreadable. Check the baud rate and parity.")
+            elif not self.settings.listen_only:
+                if now_s - began_s >= LISTEN_S:
+                    return True
+            elif now_s - began_s >= patience_s:
+                self._set_state("silent", "No master is heard, and the port is listen_only. Check that master.")
+                return False
+            if data:
+                time.sleep(_GATHER_S)
+        return False
 
     def _poll(self, master: Master) -> None:
         poller = Poller(master)
         answered_s = time.monotonic()
         while self._goes_on() and self.alive_s - answered_s < REOPEN_S:
-            steps, meters = self.plan
-            poller.sweep(steps)
-            failed = {address: reply for address, reply in poller.replies.items() if reply.outcome != "data"}
-            reason = ", ".join(f"{meters[address]}: {_failure(reply)}" for address, reply in sorted(failed.items()))
-            if not steps or any(reply.outcome in ("data", "exception") for reply in poller.replies.values()):
+            plan = self.plan
+            replies = poller.sweep(plan.steps)
+            failed = {address: reply for address, reply in sorted(replies.items()) if reply.outcome != "data"}
+            reason = ", ".join(f"{plan.names[address]}: {master.failure(reply)}" for address, reply in failed.items())
+            if not replies or any(reply.outcome in ("data", "exception") for reply in replies.values()):
                 answered_s = time.monotonic()
-            is_dead = failed and len(failed) == len(meters)
+            is_dead = failed and len(failed) == len(replies)
             self._set_state(min(reply.outcome for reply in failed.values()) if is_dead else "ok", reason)
 
     def _record(self, kind: FrameKind, frame: bytes) -> None:
@@ -73,9 +91,3 @@ class BusReader(PortReader):
     @cached_property
     def _is_tcp(self) -> bool:
         return self.settings.modbus_framing == "tcp"
-
-
-def _failure(reply: Reply) -> str:
-    if reply.outcome == "exception":
-        return f"Modbus exception {reply.exception_code}"
-    return "bad CRC" if reply.outcome == "bad reply" else reply.outcome

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
+from math import inf
 
 from drivers.ports.endpoint import PortError
 from drivers.ports.port import Port
@@ -18,6 +19,7 @@ REOPEN_S = 30.0
 GATHER_S = 0.2  # lines are read in batches: waking up costs more CPU than reading does
 _MAX_JUNK_BYTES = 64  # of each batch: enough to see what it is, and a wrong baud rate cannot fill the disk
 _RATE_WINDOW_S = 5.0
+_BUG_SHOWN_S = 3600.0
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ class PortReader(threading.Thread, ABC):
         self._state = ("opening", "")
         self._data_s: float | None = None
         self._count = 0
+        self._bug = ("", -inf)  # the last one that stopped the reading, and when
         self._rate = (self.alive_s, 0, 0.0)  # when it was last worked out, the count then, and the result
 
     def run(self) -> None:
@@ -52,13 +55,19 @@ class PortReader(threading.Thread, ABC):
                 is_down = True
                 self._set_state(error.fault, str(error).partition(": ")[2])
                 self.stopping.wait(RETRY_S)
+            except BaseException as error:  # noqa: BLE001 - whatever it is, the port must be read again
+                self._note_bug(error)
+                self.stopping.wait(RETRY_S)
 
     def status(self) -> PortStatus:
         now_s = time.monotonic()
         since_s, count, rate_hz = self._rate
         if now_s - since_s >= _RATE_WINDOW_S:
             self._rate = (now_s, self._count, rate_hz := round((self._count - count) / (now_s - since_s), 1))
-        return PortStatus(*self._state, rate_hz, None if self._data_s is None else round(now_s - self._data_s, 1))
+        (state, reason), (bug, bug_s) = self._state, self._bug
+        if now_s - bug_s < _BUG_SHOWN_S:
+            reason = f"A bug ({bug}) stopped its reader, which was started again. Report the log. {reason}".strip()
+        return PortStatus(state, reason, rate_hz, None if self._data_s is None else round(now_s - self._data_s, 1))
 
     @abstractmethod
     def _read(self, port: Port) -> None:
@@ -67,6 +76,14 @@ class PortReader(threading.Thread, ABC):
     def _goes_on(self) -> bool:
         self.alive_s = time.monotonic()
         return not self.stopping.is_set()
+
+    def _note_bug(self, error: BaseException) -> None:
+        bug, bug_s = self._bug
+        if bug != type(error).__name__ or self.alive_s - bug_s >= _BUG_SHOWN_S:  # once, however often it recurs
+            log.error("the reader of port %s failed, and will be started again", self.name, exc_info=error)
+            self._bug = (type(error).__name__, time.monotonic())
+        self._inbox.put(self.name, events.LOST, "failed")
+        self._state = ("failed", "")
 
     def _set_state(self, state: str, reason: str = "") -> None:
         if (state, reason) != self._state:

@@ -2,9 +2,9 @@
 
 import time
 
-from drivers.modbus.polling import Step, plan_sweep
 from edge.config.load import Config
 from edge.gateway.inbox import Inbox
+from edge.gateway.ports.bus_plan import bus_plan
 from edge.gateway.ports.modbus import BusReader
 from edge.gateway.ports.nmea import NmeaReader
 from edge.gateway.ports.reader import PortReader
@@ -49,12 +49,3 @@ class Ports:
     def stop(self) -> None:
         for reader in self._readers.values():
             reader.stopping.set()
-
-
-def bus_plan(config: Config, port: str) -> tuple[list[Step], dict[int, str]]:
-    """A bus's sweep, with the meters of each engine side by side, and the meter at each address."""
-    on_bus = {name: meter.address for name, meter in config.meters.items() if meter.port == port}
-    groups = [[name for name in consumer.signs if name in on_bus] for consumer in config.consumers.values()]
-    groups += [[name] for name in on_bus if not any(name in group for group in groups)]
-    steps = plan_sweep([{on_bus[name]: config.profiles[name] for name in group} for group in groups])
-    return steps, {address: name for name, address in on_bus.items()}

@@ -6,8 +6,7 @@ from math import inf, isfinite
 from drivers.flowmeters.meter import Flowmeter, MeterState
 from drivers.flowmeters.profile import BYTE_ORDERS, Profile, Read, decode_value
 from drivers.modbus.decode import BusDecoder
-from drivers.modbus.master import Master, Reply
-from drivers.modbus.polling import GATEWAY_EXCEPTIONS
+from drivers.modbus.master import GATEWAY_EXCEPTIONS, Master, Reply
 
 # From naphtha to heavy fuel, and water from a flushed line.
 PLAUSIBLE_KG_M3 = (600.0, 1100.0)

@@ -138,7 +138,7 @@ def _is_free_bus(finding: Finding, survey: Survey) -> bool:
 
 def _scan_bus(finding: Finding, endpoint: Endpoint, bus: str, hints: Hints, show: Show) -> None:
     scan = Scan(show)
-    timeout_s = hints.timeout_s or (SCAN_TIMEOUT_S if endpoint.scheme == "serial" else DEFAULT_TIMEOUT_S)
+    timeout_s = hints.timeout_s or (SCAN_TIMEOUT_S if endpoint.scheme == "serial" else DEFAULT_TIMEOUT_S["rtu"])
     try:
         scan.run(lines_to_try(endpoint, hints.baud, hints.parity, timeout_s), hints.addresses)
     except KeyboardInterrupt:
@@ -154,11 +154,11 @@ def _scan_bus(finding: Finding, endpoint: Endpoint, bus: str, hints: Hints, show
         if not finding.exit_status:
             finding.fail(f"no reply: the port is silent, and no Modbus device answered. {ADVICE['no reply']}")
         return
-    line = scan.line._replace(timeout_s=max(timeout_s, DEFAULT_TIMEOUT_S))
+    line = scan.line._replace(timeout_s=max(timeout_s, DEFAULT_TIMEOUT_S["rtu"]))
     finding.lines.append(f"{line}{'; the device answers to any address' * scan.ignores_address}")
     finding.tables[f"ports.{bus}"] = _port_keys(line.endpoint, "modbus") | {
         "framing": "rtu" if line.framing == "rtu" and endpoint.scheme == "tcp" else None,
-        "timeout_s": line.timeout_s if line.timeout_s > DEFAULT_TIMEOUT_S else None,
+        "timeout_s": line.timeout_s if line.timeout_s > DEFAULT_TIMEOUT_S["rtu"] else None,
     }
     with line.open() as master:
         for address in sorted(scan.addresses):
@@ -192,7 +192,12 @@ def _tell_identity(finding: Finding, meter: MeterLine) -> Guess | None:
 
 
 def _read_configured_meters(finding: Finding, config: Config, bus: str, port: PortSettings) -> None:
-    line = Line(port.endpoint, port.modbus_framing, port.timeout_s or DEFAULT_TIMEOUT_S, port.pause_s or 0.0)
+    line = Line(
+        port.endpoint,
+        port.modbus_framing,
+        port.timeout_s or DEFAULT_TIMEOUT_S[port.modbus_framing],
+        port.pause_s or 0.0,
+    )
     finding.lines.append(str(line))
     with line.open() as master:
         for name, settings in config.meters.items():

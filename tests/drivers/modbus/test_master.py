@@ -1,18 +1,21 @@
 import socket
+import struct
 import threading
 import time
 from contextlib import contextmanager
+from random import Random
 
 import pytest
 
 from drivers.flowmeters.profile import Profile, Read, Register
 from drivers.modbus import polling
-from drivers.modbus.master import AnotherMaster, Master, Reply
+from drivers.modbus.master import DEFAULT_TIMEOUT_S, AnotherMaster, Master, Reply
 from drivers.modbus.polling import Poller, Step, plan_sweep
 from drivers.ports.endpoint import Endpoint
 from drivers.ports.port import Port
 from tests.support.broker import wait_until
 from tests.support.serial import Slave, own_addresses, with_crc
+from tests.support.tcp_gateway import tcp_gateway
 
 FLOW, TOTAL, STATUS = Read(3, 100, 2), Read(3, 200, 2), Read(3, 300, 1)
 # Flow and total have replies of the same shape: the case that RTU cannot tell apart.
@@ -41,6 +44,7 @@ def bus(tmp_path):
 def hurried(monkeypatch):
     for name, value in (("SWEEP_S", 0.02), ("_FIRST_REST_S", 0.01), ("_LONGEST_REST_S", 0.3)):
         monkeypatch.setattr(polling, name, value)
+    monkeypatch.setattr(polling, "_LONGEST_TEST_GAP_S", 0.3)
 
 
 def answered(frames):
@@ -57,7 +61,7 @@ def answered(frames):
 
 
 def sweep_until(poller, steps, condition):
-    wait_until(lambda: poller.sweep(steps) or condition())
+    wait_until(lambda: poller.sweep(steps) and condition())
 
 
 def test_the_frames_on_the_wire(bus):
@@ -141,13 +145,13 @@ def test_a_dead_meter_costs_the_others_no_sweep_and_comes_back(bus, hurried):
     with bus(lambda request, reply: b"" if request[0] in dead else reply, timeout_s=0.3) as (slave, master, frames):
         poller = Poller(master)
         for _ in range(8):
-            poller.sweep(steps)
+            replies = poller.sweep(steps)
         assert answered(frames) == 8 * [(1, 100), (1, 200), (1, 300), (3, 100), (3, 200), (3, 300)]
         assert sum(request[0] == 2 for request in slave.requests) < 8
-        assert poller.replies[2] == Reply("no reply")
+        assert replies[2] == Reply("no reply")
         dead.clear()
         sweep_until(poller, steps, lambda: (2, 300) in answered(frames))
-        assert poller.replies[2].outcome == "data"
+        assert poller.sweep(steps)[2].outcome == "data"
 
 
 def test_a_meter_that_refuses_the_test_read_is_polled_again(bus, hurried):
@@ -181,4 +185,61 @@ def test_on_modbus_tcp_the_transaction_number_keeps_a_late_reply_out():
             master = Master(port, "tcp", timeout_s=1, report=lambda *frame: frames.append(frame))
             assert [master.read(7, FLOW), master.read(7, TOTAL)] == [Reply("no reply"), Reply("data", b"good")]
     assert frames[0] == ("request", bytes.fromhex("0001 0000 0006 07 03 0064 0002"))
-    assert [kind for kind, _ in frames] == ["request", "request", "reply", "junk"]
+    assert [kind for kind, _ in frames] == ["request", "request", "junk", "reply"]
+
+
+@pytest.mark.parametrize("read", [FLOW, Read(3, 0x400, 2)])  # with a zero after it, this one is a sound reply too
+@pytest.mark.parametrize(("before", "between", "after"), [(b"\0", b"", b""), (b"", b"\0", b""), (b"\0", b"\0", b"\0")])
+def test_an_echo_with_stray_bytes_is_neither_a_master_nor_a_fault(bus, read, before, between, after):
+    def meddle(request, reply):
+        echo = before + with_crc(struct.pack(">BBHH", *request)) + between
+        return slave.send_slowly(echo + reply * (request[0] == 1) + after)
+
+    with bus(meddle, timeout_s=0.5) as (slave, master, frames):
+        assert master.read(1, read) == Reply("data", own_addresses(read.address, 2))
+        if before and after:
+            assert master.read(2, read) == Reply("no reply")
+    assert "junk" not in dict(frames)
+
+
+def test_the_plan_may_change_between_any_two_sweeps(bus, hurried):
+    longer = Profile({"mass_flow": Register(100, "float64", unit="kg/h")})
+    plans = [[], [{1: METER}], [{1: METER, 2: METER}], [{2: longer}]]
+    random = Random(1)
+    with bus(lambda request, reply: reply * (request[0] == 1), timeout_s=0.03) as (slave, master, _):
+        poller = Poller(master)
+        for groups in [plans[2], plans[1], plans[2], *random.choices(plans, k=20)]:
+            assert poller.sweep(plan_sweep(groups)).keys() == {address for group in groups for address in group}
+    # Its first read is still owed, so nothing of that length may be asked.
+    assert [request[3] for request in slave.requests if request[0] == 2].count(FLOW.words) == 1
+
+
+def only_unit_1(unit, _, first, words):
+    return own_addresses(first, words) if unit == 1 else None
+
+
+@pytest.mark.parametrize("says_so", [True, False])
+def test_the_time_out_grows_to_fit_a_slow_tcp_gateway(monkeypatch, says_so):
+    monkeypatch.setitem(DEFAULT_TIMEOUT_S, "tcp", 0.1)
+    with tcp_gateway(only_unit_1, 0.35, says_so) as url, Port(Endpoint(url)) as port:
+        master = Master(port, "tcp")
+
+        def is_live_meter_read_after_dead_one():
+            replies = [master.read(unit, FLOW) for unit in (2, 1)]
+            assert all(reply.outcome != "bad reply" for reply in replies)
+            master.wait(0.4)
+            return replies[1].outcome == "data"
+
+        assert any(is_live_meter_read_after_dead_one() for _ in range(4))
+
+
+def test_a_dead_pair_behind_a_tcp_gateway_is_seldom_waited_for(monkeypatch):
+    """At a twentieth of the real times, with a gateway that waits for two sweeps."""
+    for name in ("SWEEP_S", "_FIRST_REST_S", "_LONGEST_REST_S"):
+        monkeypatch.setattr(polling, name, getattr(polling, name) / 20)
+    asked = []
+    with tcp_gateway(lambda *ask: asked.append(ask[0]) or only_unit_1(*ask), 0.1) as url, Port(Endpoint(url)) as port:
+        poller = Poller(Master(port, "tcp"))
+        for _ in range(40):
+            assert poller.sweep(plan_sweep([{2: METER, 3: METER}, {1: METER}]))[1].outcome == "data"
+    assert asked.count(2) + asked.count(3) <= 8

@@ -1,7 +1,11 @@
+import os
+import select
 import socket
+import subprocess
 
 import pytest
 
+from drivers.nmea0183.framer import LineFramer
 from drivers.ports.endpoint import Endpoint, PortError
 from drivers.ports.port import Port
 from tests.support.broker import free_port
@@ -63,3 +67,37 @@ def test_a_datagram_ends_a_line_only_at_a_checksum():
         for sent, read in ((b"$A,1*5C", b"$A,1*5C\n"), (b"$A,1", b"$A,1"), (b"", b"")):
             sender.sendto(sent, ("127.0.0.1", number))
             assert port.read(10) == read
+
+
+def test_a_serial_port_that_another_program_holds_without_a_lock_is_in_use(tmp_path):
+    with FarEnd(tmp_path / "tty") as far:
+        descriptor = os.open(far.url, os.O_RDONLY | os.O_NOCTTY)
+        with subprocess.Popen(["cat", "-", far.url], stdin=subprocess.PIPE, pass_fds=[descriptor]) as holder:
+            os.close(descriptor)
+            try:
+                with pytest.raises(PortError, match=rf"in use.*cat \(process {holder.pid}\)"):
+                    Port(Endpoint(far.url))
+            finally:
+                holder.kill()
+        Port(Endpoint(far.url)).close()
+
+
+def test_a_listen_only_port_refuses_to_send(tmp_path):
+    with FarEnd(tmp_path / "tty") as far, Port(Endpoint(far.url, is_listen_only=True)) as port:
+        with pytest.raises(PortError, match="only listened to"):
+            port.write(b"x")
+        assert not select.select([far.fd], [], [], 0.05)[0]
+
+
+@pytest.mark.parametrize("address", ["239.192.0.4", "127.255.255.255"])
+def test_two_programs_both_hear_a_multicast_or_a_broadcast_on_loopback(monkeypatch, address):
+    monkeypatch.setattr(socket, "if_nameindex", lambda: [(socket.if_nametoindex("lo"), "lo")])
+    number, line = free_port(), "\\s:GP0001*5F\\$GPHDT,12.0,T*06"
+    endpoint = Endpoint(f"udp://{address}:{number}")
+    with Port(endpoint) as first, Port(endpoint) as second, socket.socket(type=socket.SOCK_DGRAM) as talker:
+        talker.bind(("127.0.0.1", 0))
+        talker.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton("127.0.0.1"))
+        talker.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, 0)
+        talker.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        talker.sendto(f"UdPbC\0{line}\r\n".encode(), (address, number))
+        assert [LineFramer().feed(port.read(10)) for port in (first, second)] == 2 * [([line], b"")]

@@ -16,7 +16,7 @@ def port(tmp_path):
 
 
 def test_each_protocol_has_its_standards_defaults(port):
-    assert port("/dev/ttyS0", "nmea").endpoint == Endpoint("/dev/ttyS0", 4800, "none", 1)
+    assert port("/dev/ttyS0", "nmea").endpoint == Endpoint("/dev/ttyS0", 4800, "none", 1, is_listen_only=True)
     assert port("/dev/ttyS0", "modbus").endpoint == Endpoint("/dev/ttyS0", 19200, "even", 1)
     assert port("/dev/ttyS0", "modbus").modbus_framing == "rtu"
     assert port("tcp://[::1]:502", "modbus").modbus_framing == "tcp"
@@ -35,9 +35,10 @@ def test_a_bad_url_is_refused_with_the_forms_that_work(port, url):
     ("settings", "message"),
     [
         (("udp://127.0.0.1:502", "modbus"), "udp:// is for NMEA"),
-        (("udp://239.192.0.1:60001", "nmea"), "multicast"),
+        (("tcp://127.0.0.1:502", "modbus", 'framing = "tcp"\nlisten_only = true'), "no other master's reads"),
         (("/dev/ttyS0", "modbus", 'framing = "tcp"'), "needs a tcp:// url"),
         (("/dev/ttyS0", "nmea", "pause_s = 0.1"), "pause_s"),
+        (("/dev/ttyS0", "nmea", "[storage]\noutbox_mb = 0.01"), "outbox_mb is too small"),
     ],
 )
 def test_settings_that_cannot_go_together(port, settings, message):

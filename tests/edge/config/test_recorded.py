@@ -13,7 +13,7 @@ VESSELS = sorted((Path(__file__).parents[3] / "deploy/vessels").glob("*.toml"))
 # These do not decide the records, or are recorded as what they resolve to.
 LEFT_OUT = {
     "Config": "storage display mqtt links consumers is_default",
-    "PortSettings": "url baud parity stop_bits framing timeout_s pause_s",
+    "PortSettings": "url baud parity stop_bits framing timeout_s pause_s listen_only",
     "MeterSettings": "units byte_order max_read_words registers",
     "Profile": "description confirmed",
     "ModelSettings": "path forecast_path",

@@ -1,16 +1,20 @@
 """The readers' threads, on pseudo-terminals and loopback sockets."""
 
+import select
 import socket
+import struct
 import time
 from contextlib import contextmanager
 
 import pytest
 
 from drivers.modbus import polling
+from drivers.nmea0183.framer import LineFramer
 from edge.config.load import load_config
 from edge.gateway.inbox import MAX_WAITING, Inbox
-from edge.gateway.ports import modbus, nmea, reader
-from edge.gateway.ports.readers import Ports, bus_plan
+from edge.gateway.ports import modbus, nmea, overhearing, reader
+from edge.gateway.ports.bus_plan import bus_plan
+from edge.gateway.ports.readers import Ports
 from edge.sim.simulation import Simulation
 from tests.support.broker import free_port, wait_until
 from tests.support.serial import FarEnd, Slave, with_crc
@@ -41,7 +45,7 @@ class Reading:
 def reading(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "RETRY_S", 0.02)
     monkeypatch.setattr(nmea, "GATHER_S", 0.01)
-    for name, value in (("LISTEN_S", 0.2), ("YIELD_S", 0.6), ("GATHER_S", 0.01)):
+    for name, value in (("LISTEN_S", 0.2), ("YIELD_S", 0.6), ("_GATHER_S", 0.01)):
         monkeypatch.setattr(modbus, name, value)
     monkeypatch.setattr(polling, "SWEEP_S", 0.05)
 
@@ -140,8 +144,8 @@ def test_the_status_names_each_meter_that_fails_and_a_reload_does_not_reopen_the
 
 def test_the_sweep_puts_each_return_meter_straight_after_its_supply(tmp_path):
     (tmp_path / "vessel.toml").write_text(Simulation().config_text)
-    steps, meters = bus_plan(load_config(tmp_path / "vessel.toml"), "fuel")
-    order = [meters[step.address] for step in steps]
+    plan = bus_plan(load_config(tmp_path / "vessel.toml"), "fuel")
+    order = [plan.names[step.address] for step in plan.steps]
     assert order[:12] == 3 * ["port_supply", "port_return"] + 3 * ["stbd_supply", "stbd_return"]
     assert set(order[12:]) == {"gen"}
 
@@ -151,3 +155,45 @@ def test_the_inbox_is_bounded_and_counts_what_it_drops():
     inbox.put("p", "nmea", *[WIND] * MAX_WAITING)
     inbox.put("p", "nmea", WIND, WIND)
     assert (len(inbox.take()[0]), inbox.dropped) == (MAX_WAITING, 2)
+
+
+def test_a_reader_that_fails_is_started_again_and_says_so(reading, tmp_path, monkeypatch):
+    failures, feed = [SystemExit(), KeyError(2)], LineFramer.feed
+
+    def fail_twice(framer, data):
+        if failures:
+            raise failures.pop()
+        return feed(framer, data)
+
+    monkeypatch.setattr(LineFramer, "feed", fail_twice)
+    with FarEnd(tmp_path / "tty") as far, reading(far.url, "nmea") as port:
+        assert "A bug (SystemExit)" in port.reaches("ok", lambda: far.send(f"{WIND}\r\n".encode())).reason
+        assert port.of("lost") == ["failed", "failed"]
+
+
+def test_a_dead_meter_can_be_removed_and_added_back(reading, tmp_path):
+    with (
+        Slave(tmp_path / "tty", lambda ask, reply: reply * (ask[0] == 1)) as slave,
+        reading(slave.url, "modbus", METERS) as port,
+    ):
+        for meters, reason in ((METERS, "m2: no reply"), (METERS.partition("[meters.m2]")[0], "")) * 2:
+            port.configure(slave.url, "modbus", meters)
+            wait_until(lambda reason=reason: port.reaches("ok").reason == reason)
+        assert port.of("lost") == []
+
+
+@pytest.mark.parametrize(("setting", "state"), [("listen_only = true\n", "ok"), ("", "another master")])
+def test_another_masters_reads_are_recorded_if_used_and_nothing_is_sent(reading, tmp_path, monkeypatch, setting, state):
+    monkeypatch.setattr(overhearing, "PATIENCE_S", 1.0)
+    monkeypatch.setattr(modbus, "LISTEN_S", 0.2 if setting else 30)
+    reads = [(1, 3000, 12), (1, 100, 2), (9, 3000, 2)]
+    requests = [with_crc(struct.pack(">BBHH", address, 3, first, words)) for address, first, words in reads]
+    replies = [with_crc(bytes((address, 3, 2 * words)) + bytes(2 * words)) for address, _, words in reads]
+    sweep = b"".join(request + reply for request, reply in zip(requests, replies, strict=True))
+    with FarEnd(tmp_path / "tty") as far, reading(far.url, "modbus", setting + METERS) as port:
+        if setting:
+            assert "listen_only" in port.reaches("silent").reason
+        lacks = "m1: the other master does not read its status, status_group_1; m2: the other master does not read it"
+        wait_until(lambda: port.reaches(state, lambda: far.send(sweep)).reason.endswith(lacks))
+        assert (set(port.of("tx")), set(port.of("rx"))) == ({requests[0].hex()}, {replies[0].hex()})
+        assert not select.select([far.fd], [], [], 0)[0]
