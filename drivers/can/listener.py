@@ -47,7 +47,7 @@ class Listener(Struct):
         """`text` is as in drivers.can.frames."""
         identifier, _, data_hex = text.partition("#")
         try:
-            pgn, source = _header(identifier)
+            pgn, source = parse_identifier(identifier)
             data = bytes.fromhex(data_hex)
         except ValueError:
             _count(counts, BAD_FRAME)
@@ -121,12 +121,20 @@ class Listener(Struct):
 
 
 @lru_cache(maxsize=4096)
-def _header(identifier_hex: str) -> tuple[int, int]:
+def parse_identifier(identifier_hex: str) -> tuple[int, int]:
     """The PGN and the source. Raises ValueError."""
     identifier = int.from_bytes(bytes.fromhex(identifier_hex))
     if len(identifier_hex) != 8 or identifier > MAX_IDENTIFIER:
         raise ValueError(identifier_hex)
     return pgn_of(identifier), identifier & 0xFF
+
+
+@lru_cache(maxsize=4096)
+def is_used(identifier_hex: str) -> bool:
+    try:
+        return parse_identifier(identifier_hex)[0] in LAYOUTS
+    except ValueError:
+        return False
 
 
 def _count(counts: Counts, outcome: str) -> None:

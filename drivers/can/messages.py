@@ -10,6 +10,8 @@ from msgspec import Struct
 Readings = tuple[tuple[str, float], ...]
 # The names of an engine's fuel counters, the most useful first. A trip counter can be reset from the helm.
 FUEL_COUNTERS = ("fine_total_l", "total_l", "fine_trip_l", "trip_l")
+SHOWS_AN_ENGINE = ("rpm", "reported_l_h")  # a dashboard may send hours too
+J1939, NMEA2000 = "j1939", "nmea2000"
 
 
 class Topic(Enum):
@@ -32,6 +34,10 @@ class Message(Struct, frozen=True, gc=False):
     has_fix: bool | None = None
     utc_ms: int | None = None
     name: int = 0  # the 64-bit NAME of the device that claims an address
+
+    def owner(self, source: int) -> tuple[str, int]:
+        """The protocol, and the number that its engine or tank has there."""
+        return (J1939, source) if self.instance is None else (NMEA2000, self.instance)
 
 
 class Layout(NamedTuple):

@@ -6,9 +6,9 @@ from math import isnan
 from msgspec import Struct, field
 
 from drivers.can.listener import BAD_FRAME, Counts, Heard, Listener
-from drivers.can.messages import FUEL_COUNTERS, Message, Topic
+from drivers.can.messages import FUEL_COUNTERS, J1939, SHOWS_AN_ENGINE, Message, Topic
 from edge.pipeline.align.stage import Collected
-from edge.pipeline.decode.can_names import J1939, NMEA2000, Addresses, CanNames
+from edge.pipeline.decode.can_names import Addresses, CanNames
 from edge.pipeline.decode.ecu import DAY_MS, TOTAL, Ecu
 from edge.pipeline.decode.sources import OUT_OF_RANGE, Selector, Sources
 from edge.records.channels import Quality
@@ -17,7 +17,6 @@ from edge.records.times import iso_time
 CONFLICT = "two sources for one engine"
 _MAX_BUSES = 32
 _ENGINE_QUANTITIES = ("rpm", "reported_l_h", TOTAL, "load_pct", "hours_h")
-_SHOWS_AN_ENGINE = ("rpm", "reported_l_h")  # a dashboard may send hours too
 # A spare log or wind sensor, or a display with none plugged in, sends one value for ever.
 _MAY_BE_CONSTANT = ("stw_kn", "depth_m", "wind_rel_speed_ms")
 
@@ -91,7 +90,7 @@ class Buses:
             counts[OUT_OF_RANGE] = counts.get(OUT_OF_RANGE, 0) + 1
 
     def _take_tank(self, time_ms: int, port: str, address: int, message: Message) -> bool:
-        protocol, number = (J1939, address) if message.instance is None else (NMEA2000, message.instance)
+        protocol, number = message.owner(address)
         readings = []
         for quantity, value in message.readings:
             usual = f"tank{number}" if quantity == "level_pct" else f"tank{number}b"
@@ -127,8 +126,8 @@ class Buses:
 
     def _engine_name(self, time_ms: int, port: str, bus: Bus, address: int, message: Message) -> str | None:
         names = self._names
-        protocol, number = (J1939, address) if message.instance is None else (NMEA2000, message.instance)
-        first = bus.addresses.first_address(time_ms, address) if protocol is J1939 else number
+        protocol, number = message.owner(address)
+        first = bus.addresses.first_address(time_ms, address) if protocol == J1939 else number
         # Twins may both ask for one address, so an address in the config means that engine, whoever had it before.
         name = names.listed(port, protocol, number, self._heard_ports)
         if name is None and first != number:
@@ -136,7 +135,7 @@ class Buses:
         if name is not None:
             return name
         quantity, value = message.readings[0]
-        is_engine = quantity in _SHOWS_AN_ENGINE and not isnan(value)
+        is_engine = quantity in SHOWS_AN_ENGINE and not isnan(value)
         return names.unlisted(self._state.unlisted_names, port, protocol, f"engine{first}", is_engine)
 
     def _columns(self, engine: str, quantity: str) -> tuple[str, ...]:

@@ -4,10 +4,10 @@ from collections.abc import Container
 
 from msgspec import Struct
 
+from drivers.can.messages import J1939, NMEA2000
 from edge.config.ecus import ecu_channels
 from edge.config.load import NAME, Config
 
-J1939, NMEA2000 = "j1939", "nmea2000"
 MAX_UNLISTED = 32  # engines and tanks that get channels without being in the config
 # Rival claims for an address are settled in a quarter of a second. Until then, its frames may be the other device's.
 _CLAIM_SETTLES_MS = 1000
