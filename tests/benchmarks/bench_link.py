@@ -52,7 +52,7 @@ def send_day(folder, link, commits):
         return left_s
 
     with closing(Outbox(folder, 10**9)) as outbox, patch.object(Sender, "step", watched_step):
-        with patch.object(Link, "_wait_s", watched_wait):
+        with patch.object(Link, "_wait_s", watched_wait), patch("edge.uplink.link.LINGER_S", 0):
             uplink, ready_at = Uplink(make_config(link), outbox, lambda: now), None
             uplink.start()
             for records, status in commits:

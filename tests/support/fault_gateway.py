@@ -147,9 +147,8 @@ class _Aboard:
     """The gateway's process. Its patches last as long as it does."""
 
     def __init__(self, config, made, held, boot, now_s):
-        self._host = FakeHost(
-            1000 * now_s if boot.has_ntp or boot.has_clock_battery else _DEAD_BATTERY_MS, boot.has_ntp
-        )
+        system_ms = 1000 * now_s if boot.has_ntp or boot.has_clock_battery else _DEAD_BATTERY_MS
+        self._host = FakeHost(system_ms, boot.has_ntp, has_rtc=boot.has_clock_battery)
         self._true_offset_ms = 1000 * now_s - self._host.elapsed
         self._waited_s = 0
         self._is_read_only, self._storage = boot.is_read_only, str(held.with_name("storage"))

@@ -21,7 +21,7 @@ from edge.records.types import Fuel
 from tests.support.fault_gateway import copy_disk, preload
 from tests.support.fault_oracle import PENDING_S, breaches, figures
 from tests.support.fault_rig import TICK_S, Rig
-from tests.support.postgres import _program as program
+from tests.support.postgres import program
 
 DAY_S = 86_400
 UNTIL_THE_END = float("inf")
