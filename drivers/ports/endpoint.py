@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 Parity = Literal["none", "even", "odd"]
-Fault = Literal["no port", "no permission", "in use", "not a serial port", "unreachable", "lost"]
+Fault = Literal["no port", "no bus", "no permission", "in use", "not a serial port", "unreachable", "lost"]
 
 ADVICE: dict[Fault, str] = {
     "no port": "Check the cable, and the name against `ls /dev/serial/by-id/`.",
+    "no bus": "Check the name against `ip link`, and bring the interface up as docs/can.md shows.",
     "no permission": "Add the user to the group that owns the port, usually dialout.",
     "in use": "Stop the other program, which may be the edge service.",
     "not a serial port": "Check the path, and that the adapter supports this baud rate and parity.",

@@ -12,6 +12,7 @@ from typing import Self
 
 import serial
 
+from drivers.ports.can import open_can_socket
 from drivers.ports.endpoint import Endpoint, Fault, PortError
 from drivers.ports.holders import other_holder
 from drivers.ports.udp import bind_udp
@@ -79,6 +80,9 @@ class Port:
                 fcntl.ioctl(self._port.fileno(), termios.TIOCNXCL)
         self._port.close()
 
+    def fileno(self) -> int:
+        return self._fd
+
     def __enter__(self) -> Self:
         return self
 
@@ -108,6 +112,8 @@ def _open_serial(endpoint: Endpoint) -> serial.Serial:
 
 
 def _open_socket(endpoint: Endpoint) -> socket.socket:
+    if endpoint.scheme == "can":
+        return open_can_socket(endpoint)
     try:
         if endpoint.scheme == "udp":
             return bind_udp(*endpoint.host_and_port)

@@ -5,12 +5,19 @@ import time
 from edge.config.load import Config
 from edge.gateway.inbox import Inbox
 from edge.gateway.ports.bus_plan import bus_plan
+from edge.gateway.ports.can import CanReader
 from edge.gateway.ports.modbus import BusReader
 from edge.gateway.ports.nmea import NmeaReader
 from edge.gateway.ports.reader import PortReader
 from edge.records.status import PortStatus
 
 _STUCK_S = 180.0  # far longer than any name look-up, connection attempt or sweep
+_READERS: dict[str, type[PortReader]] = {
+    "nmea": NmeaReader,
+    "modbus": BusReader,
+    "nmea2000": CanReader,
+    "j1939": CanReader,
+}
 
 
 class Ports:
@@ -32,7 +39,7 @@ class Ports:
             reader.stopping.set()
         self._readers = {}
         for name, settings in config.ports.items():
-            kind = BusReader if settings.protocol == "modbus" else NmeaReader
+            kind = _READERS[settings.protocol]
             reader = self._readers[name] = kept.get(name) or kind(name, settings, self._inbox, stopped)
             if isinstance(reader, BusReader):
                 reader.plan = bus_plan(config, name)
