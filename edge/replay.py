@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drivers.can.listener import OTHER as OTHER_CAN
 from drivers.modbus.decode import UNKNOWN_METER
 from drivers.nmea0183.decode import GOOD, OTHER
 from edge.capture.reader import merged_events, open_recordings, streams_of
@@ -125,6 +126,9 @@ class Replay:
         captures = [recording for stream in self._streams for recording in stream if recording.is_capture]
         self._setups = Setups(captures, config, model_folders)
         self._core = ChangingPipeline(self._setups.first, self._setups.of)
+        for log in (recording.can_log for recording in recordings if recording.can_log):
+            # candump names a bus by its interface.
+            log.ports = {port.url.removeprefix("can://"): name for name, port in config.ports.items()}
 
     @property
     def pipeline(self) -> Pipeline:
@@ -163,7 +167,9 @@ class Replay:
         return sum(map(Counter, self.pipeline.health().counts.values()), Counter())
 
     def skipped(self) -> dict[str, int]:
-        return {reason: count for reason, count in self.counts().most_common() if reason not in (GOOD, OTHER)}
+        return {
+            reason: count for reason, count in self.counts().most_common() if reason not in (GOOD, OTHER, OTHER_CAN)
+        }
 
     def notices(self) -> Iterator[str]:
         for recording in self.recordings:

@@ -77,8 +77,8 @@ FORMS = (
     ),
     _form(
         "canboat",
-        r"(?P<stamp>[\d.:TZ +-]*)(?P<bus>),(?P<priority>[0-7]),(?P<pgn>\d{1,6}),(?P<source>\d{1,3}),\d{1,3},"
-        r"(?P<length>\d{1,4})(?P<data>,[0-9A-Fa-f,]*)",
+        r"(?P<stamp>[\d.:TZ +-]*)(?P<bus>),(?P<priority>[0-7]),(?P<pgn>\d{5,6}|0),(?P<source>\d{1,3}),\d{1,3},"
+        r"(?P<length>\d{1,4})(?P<data>(?:,\h\h)+),?",
         _canboat,
     ),
     # Actisense's RAW ASCII is the same. T marks a frame that the gateway put on the bus for another program.

@@ -32,7 +32,7 @@ def positive(text: str) -> float:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="captures or NMEA logs, or folders of them")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="captures, NMEA or CAN logs, or folders")
     parser.add_argument("--config", type=Path, metavar="FILE", help="use this, and not the config in the captures")
     parser.add_argument(
         "--models", type=Path, action="append", default=[], metavar="DIR", help="look here for the gateway's models"

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TextIO
 from xml.etree.ElementTree import ParseError
 
+from drivers.can.text import unsupported_form, usual_form
 from edge.errors import UserError
 
 MAX_LINE_CHARS = 100_000
@@ -56,6 +57,7 @@ def _text_rows(path: Path, on_separator: Callable[[str], None]) -> Iterator[Row]
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
             lines = _lines(path, file)
             top = list(islice(lines, HEADER_SEARCH_ROWS))
+            _refuse_can_log(path, top)
             on_separator(separator := _delimiter(top))
             reader = csv.reader(chain(top, lines), delimiter=separator, skipinitialspace=True, strict=True)
             for cells in reader:
@@ -67,6 +69,14 @@ def _text_rows(path: Path, on_separator: Callable[[str], None]) -> Iterator[Row]
         raise UserError(f"{path}, line {reader.line_num}: {error}. Look for a stray quote at or above it.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path}: a damaged gzip file ({error}).") from None
+
+
+def _refuse_can_log(path: Path, top: list[str]) -> None:
+    """Some have commas, and would pass for a table with no header."""
+    if form := usual_form(top):
+        raise UserError(f"{path}: a CAN log in the {form.name} format, and no table. `edge replay` reads it.")
+    if what := unsupported_form("".join(top)):
+        raise UserError(f"{path}: {what}.")
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
 
+from drivers.can.sentences import is_wrapped
+from drivers.can.text import TextForm, unsupported_form, usual_form
 from drivers.nmea0183.decode import DAY_MS, GOOD, OTHER, decode_line
+from edge.capture.recordings.can_log import CanLog, is_stamped_frame, with_frames
 from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, find_fixes, first_time
 from edge.capture.recordings.joined import Part, joined_parts, refusing_disorder
 from edge.capture.recordings.lines import MAX_LINE_CHARS, LineReader
@@ -77,6 +80,7 @@ class Recording:
         self._copied_lines, self._original = 0, self.name
         self._port = str(path)
         self._doubt = ""
+        self.can_log: CanLog | None = None
         self._stamp: Stamper = self._choose_form(lines_per_s)
 
     def new_reader(self) -> LineReader:
@@ -136,6 +140,8 @@ class Recording:
             )
         if self._doubt and not self.shift_ms:
             yield f"{self.name}: {self._doubt}"
+        if self.can_log:
+            yield from (f"{self.name}: {notice}" for notice in self.can_log.notices())
         if self.reader.is_damaged:
             yield f"{self.name}: the gzip data is damaged. It was read up to that point."
         if self.reader.long_lines:
@@ -151,15 +157,21 @@ class Recording:
 
     def _head(self, enough: Callable[[list[str]], bool]) -> list[str]:
         head: list[str] = []
-        reader = self.new_reader()
-        for batches, lines in enumerate(self._lines(reader)):
+        for lines in self._head_batches():
             head += lines
-            if enough(head) or reader.bytes_read > _HEAD_BYTES or batches > 64:
+            if enough(head):
                 break
         return head
 
+    def _head_batches(self) -> Iterator[list[str]]:
+        reader = self.new_reader()
+        for batches, lines in enumerate(self._lines(reader)):
+            yield lines
+            if reader.bytes_read > _HEAD_BYTES or batches > 64:
+                return
+
     def _choose_form(self, lines_per_s: float | None) -> Stamper:
-        head = self._head(lambda lines: any(map(_has_sentence, lines[-200:])))
+        head = self._head(lambda lines: any(map(_has_data, lines[-200:])) or bool(usual_form(lines[-200:])))
         version = re.match(r"# edge capture (\d+)", head[0]) if head else None
         if version and int(version[1]) > FORMAT_VERSION:
             raise UserError(f"{self.name} is a capture of format {version[1]}. Upgrade harbour-edge to read it.")
@@ -170,13 +182,21 @@ class Recording:
             if version:
                 return self._capture_events
             return lambda batches: refusing_disorder(self._capture_events(batches), self.name)
-        sample = [line for line in head[:_HEAD_LINES] if _has_sentence(line)] or list(filter(_has_sentence, head))
+        if can_form := usual_form(head[:200]):
+            return self._follow_can_log(can_form, lines_per_s)
+        sample = [line for line in head[:_HEAD_LINES] if _has_data(line)] or list(filter(_has_data, head))
+        # Binary data can hold what looks like a sentence, and an iKonvert writes real ones.
+        if not any(map(_has_reading, sample)) and (what := unsupported_form("\n".join(head[:200]))):
+            raise UserError(f"{self.name} is {what}.")
         if not sample:
-            raise NotARecording(f"{self.name} holds no NMEA sentence or Modbus frame. It seems to be {_guess(head)}.")
+            raise NotARecording(
+                f"{self.name} holds no NMEA sentence, Modbus frame or CAN frame. It seems to be {_guess(head)}."
+            )
         fixes = find_fixes(head[:_HEAD_LINES])
         forms = [form for form in STAMP_FORMS if _is_usual(form.pattern, sample[:200], share=0.25)]
         if forms:
-            return self._follow_logger(forms, head[:_HEAD_LINES], fixes)
+            stamp = self._follow_logger(forms, head[:_HEAD_LINES], fixes)
+            return (lambda batches: with_frames(stamp(batches))) if any(map(is_stamped_frame, sample)) else stamp
         # From a cold start, a receiver's RMC takes minutes to get a date.
         if not fixes or (not _is_dated(fixes) and any(fix.clock.endswith("RMC") for fix in fixes)):
             fixes = find_fixes(self._head(lambda lines: _is_dated(find_fixes(lines[-200:]))))
@@ -184,6 +204,8 @@ class Recording:
             lead, start_ms, has_date = first_time(fixes)
             self.start_ms, self.has_date = start_ms, has_date
             return lambda batches: date_lines(batches, self._port, GpsClock(lead, start_ms, has_date))
+        if any(map(is_wrapped, sample)):
+            return self._follow_can_log(None, lines_per_s)
         if lines_per_s is None:
             raise UserError(
                 f"{self.name} has no clock: no logger's time stamps, and no time in an RMC, GGA, GLL or ZDA sentence. "
@@ -191,6 +213,23 @@ class Recording:
             )
         self.has_date, self.has_clock, self.start_ms = False, False, 0
         return lambda batches: self._paced_events(batches, lines_per_s)
+
+    def _follow_can_log(self, form: TextForm | None, lines_per_s: float | None) -> Stamper:
+        log = self.can_log = CanLog(self.path, form, self._head_batches, lines_per_s, self._without_strays)
+        if log.start_ms is None:
+            raise UserError(
+                f"{self.name} is a CAN log, but it starts with no J1939 or NMEA 2000 message that edge can use. "
+                "Other protocols, such as CANopen and makers' own, are unsupported."
+            )
+        self.start_ms, self.has_date, self.has_clock = log.start_ms, log.has_date, log.has_clock
+        if log.gps_start_ms is not None:
+            self._compare_with_gps(log.start_ms, log.gps_start_ms)
+        return log.events
+
+    def _compare_with_gps(self, start_ms: int, gps_ms: int) -> None:
+        if abs(start_ms - gps_ms) > _DISAGREE_MS:
+            self._doubt = f"its logger's clock starts at {iso_time(start_ms // 1000)}, but its GPS says "
+            self._doubt += f"{iso_time(gps_ms // 1000)}. The logger's is used; --start sets another."
 
     def _follow_logger(self, forms: list[StampForm], head: list[str], fixes: list[Fix]) -> Stamper:
         """Several forms fit where the day and the month can be read either way round."""
@@ -206,10 +245,9 @@ class Recording:
             self.has_date = is_gps_dated
             day_ms = round((gps_ms - start_ms) / DAY_MS) * DAY_MS if is_gps_dated else 0
         self.start_ms = start_ms + day_ms
-        if is_gps_dated and abs(self.start_ms - gps_ms) > _DISAGREE_MS:
-            self._doubt = f"its logger's clock starts at {iso_time(self.start_ms // 1000)}, but its GPS says "
-            self._doubt += f"{iso_time(gps_ms // 1000)}. The logger's is used; --start sets another."
-        elif len(set(usable.values())) > 1 and not is_gps_dated:
+        if is_gps_dated:
+            self._compare_with_gps(self.start_ms, gps_ms)
+        elif len(set(usable.values())) > 1:
             self._doubt = "its dates were read with the month first. If the day comes first, give --start."
         return lambda batches: self._logged_events(batches, form, day_ms)
 
@@ -296,8 +334,13 @@ def _is_dated(fixes: list[Fix]) -> bool:
     return any(fix.day is not None for fix in fixes)
 
 
-def _has_sentence(line: str) -> bool:
-    return any(s.outcome is GOOD or (s.outcome is OTHER and len(s.address) >= 4) for s in decode_line(line))
+def _has_data(line: str) -> bool:
+    is_sentence = any(s.outcome is GOOD or (s.outcome is OTHER and len(s.address) >= 4) for s in decode_line(line))
+    return is_sentence or is_stamped_frame(line)
+
+
+def _has_reading(line: str) -> bool:
+    return is_wrapped(line) or any(s.outcome is GOOD for s in decode_line(line)) or is_stamped_frame(line)
 
 
 def _guess(head: list[str]) -> str:

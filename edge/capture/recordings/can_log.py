@@ -1,0 +1,177 @@
+"""Another logger's recording of a CAN bus."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
+from pathlib import Path
+
+from drivers.can.text import TextForm, match_line
+from drivers.nmea0183.decode import DAY_MS
+from edge.capture.recordings.can_time import FIRST_DATED_MS, dated_by_gps, first_told, stamp_ms, standard_duration_s
+from edge.capture.recordings.stamps import STAMP_FORMS
+from edge.errors import UserError
+from edge.records.events import CAN, NMEA, TICK, Event
+
+_SAMPLE_LINES = 2_000
+_MAX_LATE_MS = 2_000
+
+Batches = Iterator[list[Event]]
+
+
+class CanLog:
+    """Dates the log from its first lines, which `head` gives anew at each call. Raises UserError if it cannot.
+
+    With no `form`, the lines are $PCDIN or $MXPGN sentences. `without_strays` drops lone stamps from the future.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        form: TextForm | None,
+        head: Callable[[], Iterator[list[str]]],
+        lines_per_s: float | None,
+        without_strays: Callable[[Batches], Batches],
+    ) -> None:
+        self.ports: dict[str, str] = {}  # our names for its buses
+        self.bad_lines = self.late_lines = 0
+        self.doubt = ""
+        self._path, self._form, self._without_strays = path, form, without_strays
+        self._port = str(path.absolute())
+        sample = next(filter(None, head()))[:_SAMPLE_LINES]
+        matches = list(filter(None, map(form.pattern.match, sample))) if form else []
+        self.has_clock = any(found["stamp"] for found in matches)
+        self._has_colons = not (form and form.name.startswith("Actisense"))
+        self._are_stamps_gaps = _are_gaps([found["stamp"] for found in matches if found["stamp"]], self._has_colons)
+        self._line_ms = 0.0
+        opening = next(filter(None, without_strays(self._stamped(head()))), [])
+        self._buses = list(dict.fromkeys(port for _, port, _, _ in opening))
+        self.has_date = bool(opening) and opening[0][0] >= FIRST_DATED_MS
+        told = first_told(self._stamped(iter([sample]) if self.has_date else head()))
+        self._told = None if self.has_date else told
+        self.gps_start_ms = told.utc_ms - told.stamp_ms + opening[0][0] if told else None
+        if self._told:
+            self.has_date = True
+        elif not self.has_clock:
+            self._line_ms = 1000 / (lines_per_s or self._usual_rate(sample))
+        self.start_ms = next((events[0][0] for events in self.events(head())), None)
+
+    def events(self, batches: Iterable[list[str]]) -> Batches:
+        """The frames that we use, in batches that are not empty."""
+        self.bad_lines = self.late_lines = 0
+        stamped = self._without_strays(self._stamped(batches))
+        is_first = True
+        for events in self._in_order(dated_by_gps(stamped, self._told, self.has_clock) if self._told else stamped):
+            if is_first:  # the decoder must know all the buses before it decides whose frames it hears
+                events[:0] = [(events[0][0], self.ports.get(bus, bus), TICK, "") for bus in self._buses]
+            is_first = False
+            yield events
+
+    def notices(self) -> Iterator[str]:
+        if self.doubt:
+            yield self.doubt
+        if self.bad_lines:
+            yield f"skipped {self.bad_lines:,} lines that are no whole CAN frame, or have no real time."
+        if self.late_lines:
+            yield (
+                f"left out {self.late_lines:,} frames that are stamped over {_MAX_LATE_MS // 1000} s earlier than "
+                "those before them. If several logs were joined into this file, give them as separate files."
+            )
+
+    def _usual_rate(self, sample: list[str]) -> float:
+        if not (paced := standard_duration_s(list(chain.from_iterable(self._stamped([sample]))))):
+            raise UserError(
+                f"{self._path} has no clock: no time stamps, no GPS time, and no CAN message with a standard period. "
+                "Say how fast its lines arrived with --rate, such as --rate 10 for ten a second."
+            )
+        pgn, duration_s = paced
+        self.doubt = (
+            f"it has no clock. If PGN {pgn} came as often as the standard says, {len(sample) / duration_s:.3g} lines "
+            "came each second. All times, and so any fuel total, rest on that guess. --rate sets another."
+        )
+        return len(sample) / duration_s
+
+    def _stamped(self, batches: Iterable[list[str]]) -> Batches:
+        """With the log's own times. A line with no stamp of its own arrived with the one before."""
+        form, ports, count = self._form, self.ports, 0
+        last_ms, days_ms, summed_s = None if self.has_clock else 0, 0, 0.0
+        for lines in batches:
+            events: list[Event] = []
+            for number, line in enumerate(lines, count):
+                if self._line_ms:
+                    last_ms = int(number * self._line_ms)
+                if not (form and (found := form.pattern.match(line))):
+                    if line[0] != "#" and ("$" in line or "!" in line) and last_ms is not None:
+                        events.append((last_ms, self._port, NMEA, line))
+                    elif line[0] != "#" and not line.isspace():
+                        self.bad_lines += 1
+                    continue
+                try:
+                    if self._are_stamps_gaps:
+                        summed_s += float(found["stamp"] or 0)
+                    if not (frame := form.frame(found)):
+                        continue
+                    if self.has_clock and (stamp := found["stamp"]):
+                        time_ms = days_ms + stamp_ms(str(summed_s) if summed_s else stamp, self._has_colons)
+                        if last_ms is not None and _is_midnight(last_ms - days_ms, time_ms - days_ms):
+                            days_ms, time_ms = days_ms + DAY_MS, time_ms + DAY_MS
+                        elif days_ms and last_ms is not None and _is_midnight(time_ms - days_ms, last_ms - days_ms):
+                            days_ms, time_ms = days_ms - DAY_MS, time_ms - DAY_MS  # a line slightly out of order
+                        last_ms = time_ms
+                except (ValueError, IndexError, OverflowError):
+                    self.bad_lines += 1
+                    continue
+                if last_ms is not None:
+                    bus = found["bus"] or self._port
+                    events.append((last_ms, ports.get(bus, bus), CAN, frame))
+            count += len(lines)
+            yield events
+
+    def _in_order(self, batches: Batches) -> Batches:
+        """Some loggers repeat old messages with their old stamps. Those would pass for a clock that went back."""
+        latest_ms = -DAY_MS
+        for events in batches:
+            kept = []
+            for event in events:
+                if event[0] >= latest_ms:
+                    latest_ms = event[0]
+                    kept.append(event)
+                elif latest_ms - event[0] <= _MAX_LATE_MS:
+                    kept.append((latest_ms, *event[1:]))
+            self.late_lines += len(events) - len(kept)
+            if kept:
+                yield kept
+
+
+def is_stamped_frame(line: str) -> bool:
+    """Whether a logger has put its own stamp before a CAN gateway's line."""
+    stamped = (found for form in STAMP_FORMS if (found := form.pattern.match(line)))
+    return any(match_line(found.groups()[-1]) for found in stamped)
+
+
+def with_frames(batches: Batches) -> Batches:
+    """For a logger that puts its own stamp before each line, be it NMEA 0183 or a CAN gateway's."""
+    for events in batches:
+        yield [converted for event in events if (converted := _as_frame(event))]
+
+
+def _as_frame(event: Event) -> Event | None:
+    time_ms, port, _, line = event
+    if line[0] in "$!" or (matched := match_line(line)) is None:
+        return event
+    form, found = matched
+    try:
+        frame = form.frame(found)
+    except ValueError:
+        return time_ms, port, CAN, ""  # counted as a bad frame
+    return (time_ms, found["bus"] or port, CAN, frame) if frame else None
+
+
+def _is_midnight(before_ms: int, after_ms: int) -> bool:
+    """Whether two stamps are times of day, on either side of midnight."""
+    return before_ms < DAY_MS and before_ms - after_ms > DAY_MS // 2
+
+
+def _are_gaps(stamps: list[str], has_colons: bool) -> bool:
+    """`candump -td` stamps each line with the time since the one before."""
+    if not has_colons or not all(stamp.replace(".", "", 1).isdecimal() and float(stamp) < 1000 for stamp in stamps):
+        return False
+    return 10 * sum(float(after) < float(before) for before, after in pairwise(stamps)) > len(stamps)
