@@ -178,14 +178,10 @@ class Flowmeter:
 
     def _take_status(self, state: MeterState, name: str, word: int) -> None:
         register = self._profile.registers[name]
-        # A manual may write the same 16 bits as 0x8001 or as -32767, whatever the register's type.
-        modulus = 1 << 16 * register.words
-        bits = word % modulus
-        spellings = {bits, bits - modulus}
-        is_alarm = word & register.alarm_bits or (register.healthy and spellings.isdisjoint(register.healthy))
-        is_warning = word & register.warning_bits
+        bits, signed = register.spellings(word)
+        is_alarm, is_warning = register.is_alarm(word), word & register.warning_bits
         # A meter can be set to treat a notice as a fault. It then sends no flow, and holds its totaliser.
-        is_notice = not spellings.isdisjoint(register.notices or ()) and "flow" not in state.alarms
+        is_notice = not {bits, signed}.isdisjoint(register.notices or ()) and "flow" not in state.alarms
         reads = f"{name} is {word} ({bits:#x})" if is_alarm or is_warning or is_notice else ""
         _note(state.alarms, name, reads if is_alarm and not is_notice else "")
         _note(state.warnings, name, reads if is_warning and not is_notice else "")

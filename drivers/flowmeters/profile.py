@@ -92,6 +92,15 @@ class Register(Struct, forbid_unknown_fields=True, frozen=True):
         value: float = struct.unpack(f">{letter}", struct.pack(f">{written_as}", code))[0]
         return value
 
+    def spellings(self, word: int) -> tuple[int, int]:
+        """Unsigned and signed: a manual may write the same 16 bits as 0x8001 or as -32767, whatever their type."""
+        modulus = 1 << 16 * self.words
+        return word % modulus, word % modulus - modulus
+
+    def is_alarm(self, word: int) -> bool:
+        """Whether this status register says that its device's readings are void."""
+        return bool(word & self.alarm_bits or (self.healthy and set(self.healthy).isdisjoint(self.spellings(word))))
+
 
 class Read(NamedTuple):
     function: int
@@ -99,7 +108,9 @@ class Read(NamedTuple):
     words: int
 
 
-class Profile(Struct, forbid_unknown_fields=True, frozen=True):
+class RegisterMap(Struct, forbid_unknown_fields=True, frozen=True):
+    """Where any Modbus device keeps its values, and how they may be asked for."""
+
     registers: dict[str, Register]
     function: Literal[3, 4] = 3
     byte_order: ByteOrder = "ABCD"
@@ -107,24 +118,6 @@ class Profile(Struct, forbid_unknown_fields=True, frozen=True):
     max_read_words: Annotated[int, Meta(ge=1, le=125)] = 32
     # Registers this close are fetched in one read, with whatever lies between them.
     max_gap_words: Annotated[int, Meta(ge=0, le=123)] = 4
-    overflow_step: float = 1e7  # what one count of `total_overflow` stands for, in the totaliser's unit
-    description: str = ""
-    confirmed: str = ""  # how far the map can be trusted
-
-    def __post_init__(self) -> None:
-        for name, register in self.registers.items():
-            _check_register(name, register)
-            if register.follows and register.follows not in self.registers:
-                raise ValueError(f"{name} follows {register.follows}, but there is no such register")
-        for mass, volume in (("mass_flow", "volume_flow"), ("mass_total", "volume_total")):
-            if {mass, volume} <= self.registers.keys():
-                raise ValueError(f"keep either {mass} or {volume}, not both")
-        if not {"mass_flow", "volume_flow"} & self.registers.keys():
-            raise ValueError("a meter needs a mass_flow or a volume_flow register")
-
-    @property
-    def is_volumetric(self) -> bool:
-        return bool({"volume_flow", "volume_total"} & self.registers.keys())
 
     def reads(self) -> list[Read]:
         """The fewest requests that cover every register. The one with the flow comes first."""
@@ -150,14 +143,42 @@ class Profile(Struct, forbid_unknown_fields=True, frozen=True):
                 yield name
 
 
+class Profile(RegisterMap, frozen=True):
+    """A flowmeter's map. Each register's name says what it holds."""
+
+    overflow_step: float = 1e7  # what one count of `total_overflow` stands for, in the totaliser's unit
+    description: str = ""
+    confirmed: str = ""  # how far the map can be trusted
+
+    def __post_init__(self) -> None:
+        for name, register in self.registers.items():
+            _check_register(name, register)
+            if register.follows and register.follows not in self.registers:
+                raise ValueError(f"{name} follows {register.follows}, but there is no such register")
+        for mass, volume in (("mass_flow", "volume_flow"), ("mass_total", "volume_total")):
+            if {mass, volume} <= self.registers.keys():
+                raise ValueError(f"keep either {mass} or {volume}, not both")
+        if not {"mass_flow", "volume_flow"} & self.registers.keys():
+            raise ValueError("a meter needs a mass_flow or a volume_flow register")
+
+    @property
+    def is_volumetric(self) -> bool:
+        return bool({"volume_flow", "volume_total"} & self.registers.keys())
+
+
+def check_status(name: str, register: Register) -> None:
+    """Raises ValueError for a status register that cannot say how its device is."""
+    if not (register.healthy or register.alarm_bits or register.warning_bits):
+        raise ValueError(f"{name} needs `healthy` values, `alarm_bits` or `warning_bits`")
+    if not register.is_integer:
+        raise ValueError(f'{name} needs an integer type, such as type = "uint16"')
+    if register.not_available:
+        raise ValueError(f"{name} is no measurement, so it cannot have `not_available` values")
+
+
 def _check_register(name: str, register: Register) -> None:
     if name.startswith("status"):
-        if not (register.healthy or register.alarm_bits or register.warning_bits):
-            raise ValueError(f"{name} needs `healthy` values, `alarm_bits` or `warning_bits`")
-        if not register.is_integer:
-            raise ValueError(f'{name} needs an integer type, such as type = "uint16"')
-        if register.not_available:
-            raise ValueError(f"{name} is no measurement, so it cannot have `not_available` values")
+        check_status(name, register)
     elif name not in (*UNITS, OVERFLOW, SERIAL):
         raise ValueError(f"no register is called {name}; use {', '.join(UNITS)}, {OVERFLOW}, {SERIAL} or status...")
     elif register.notices:

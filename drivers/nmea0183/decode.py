@@ -4,10 +4,14 @@ import re
 from datetime import date
 from functools import lru_cache, reduce
 from operator import xor
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from drivers.nmea0183.sentences import GILL, SENTENCES, Fields, Readings
+
+if TYPE_CHECKING:
+    from drivers.nmea0183.fields import Parsed
 
 GOOD = "good"
 OTHER = "other sentence"
@@ -21,6 +25,11 @@ _EPOCH_DAY = date(1970, 1, 1).toordinal()
 # The start mark, the address, the rest of the body, Gill's end mark or the star, and the checksum.
 _SENTENCE = re.compile(r"([$!\x02])([A-Z0-9]{1,10})(,[^$!*\x02\x03]*)(?:([*\x03])([0-9A-Fa-f]{0,2}))?")
 _TIME_FIELD = {"RMC": 1, "GGA": 1, "ZDA": 1, "GLL": 5}
+# The field that says that a simulator made a fix or that someone typed it in, and what it then holds.
+_MADE_UP = {"RMC": (12, ("S", "M")), "GLL": (7, ("S", "M")), "VTG": (9, ("S", "M")), "GGA": (6, ("8", "7"))}
+_FROM_A_RECEIVER = ("RMC", "GGA", "GLL", "VTG", "ZDA")
+_MADE_UP_FOR_MS = 5000
+_MAX_RECEIVERS = 64
 
 
 class Sentence(Struct, frozen=True, gc=False):
@@ -32,16 +41,19 @@ class Sentence(Struct, frozen=True, gc=False):
     unchecked_fields: int = 0  # how many fields it has, if it came with no checksum
     time_of_day_ms: int | None = None
     day: int | None = None  # since 1970
+    is_made_up: bool = False  # by a simulator, or typed in: its time is then no better than its position
 
 
 _NOT_NMEA = (Sentence(NOT_NMEA),)
+# Each sentence in a line as its start mark, address, the rest of its body, its end mark and its checksum.
+split_line = _SENTENCE.findall
 
 
 # Headings, depths and shaft speeds repeat the same few lines for minutes on end.
 @lru_cache(maxsize=4096)
 def decode_line(line: str) -> tuple[Sentence, ...]:
     """Every sentence in a line, which may have junk before them and several glued together."""
-    found = _SENTENCE.findall(line)
+    found = split_line(line)
     if len(found) == 1:
         return (_decode(line, *found[0]),)
     return tuple([_decode(line, *parts) for parts in found]) or _NOT_NMEA
@@ -72,6 +84,8 @@ def _decode(line: str, start: str, address: str, rest: str, end: str, checksum: 
     except (ValueError, LookupError):
         return Sentence(BAD_FIELD, address)
     source = f"{address[:-3] if name != GILL else address}{kind.rank}"
+    if (mark := _MADE_UP.get(name)) and len(fields) > mark[0] and fields[mark[0]] in mark[1]:
+        return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields, is_made_up=True)
     if name in _TIME_FIELD:
         return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields, *_clock(name, fields))
     return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields)
@@ -112,13 +126,32 @@ def utc_ms(line: str) -> int | None:
     return None
 
 
+class Simulators(Struct):
+    """The receivers that have just said that their fix is made up. Their ZDA has no such mark, nor has an older RMC."""
+
+    until_ms: dict[str, int] = {}  # by port and talker
+
+    def made_up(self, time_ms: int, port: str, sentence: Sentence) -> bool:
+        """Give it each good sentence in turn. Returns whether this one's fix or time is made up."""
+        if not (sentence.is_made_up or (self.until_ms and sentence.address[2:] in _FROM_A_RECEIVER)):
+            return False
+        receiver = f"{port} {sentence.address[:2]}"
+        if sentence.is_made_up:
+            if len(self.until_ms) >= _MAX_RECEIVERS:
+                self.until_ms.clear()
+            self.until_ms[receiver] = time_ms + _MADE_UP_FOR_MS
+        elif time_ms > self.until_ms.get(receiver, time_ms):
+            del self.until_ms[receiver]
+        return receiver in self.until_ms
+
+
 class ChecksumHistory(Struct):
     """How one sentence on one port usually arrives, so that a cut line can be told from a plain device's."""
 
     fields: int = 0
     unchecked_allowed_after: int = 0
 
-    def accepts(self, sentence: Sentence) -> bool:
+    def accepts(self, sentence: "Sentence | Parsed") -> bool:
         if not sentence.unchecked_fields:
             # Should the device be swapped for one with no checksums, it is believed after this many lines.
             self.unchecked_allowed_after = 20

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from math import nan
 from typing import NamedTuple
 
+from drivers.nmea0183.ais import own_report
+
 # A channel name and its value. Shaft and engine channels are named by source letter and number: "S1_rpm".
 Readings = tuple[tuple[str, float], ...]
 Fields = list[str]
@@ -17,7 +19,8 @@ _MS_PER_UNIT = {"M": 1.0, "N": 1852 / 3600, "K": 1 / 3.6, "S": 0.44704}
 _GILL_MS_PER_UNIT = {**_MS_PER_UNIT, "P": 0.44704, "F": 0.00508}
 # Gill sensors put a number where others put A. 60 is "heating enabled and working" on a WindObserver.
 _GOOD_WIND_STATUS = ("A", "00", "60")
-_NO_FIX_MODES = ("N", "M")  # not valid, and typed in by hand
+NO_FIX_MODES = ("N", "M", "S")  # not valid, typed in by hand, and from a simulator
+NO_FIX_QUALITIES = ("", "0", "7", "8")  # the same in a GGA
 _MAX_SHAFT_NUMBER = 15
 _TACHOMETER = re.compile(r"(?i)(?:(shaft|prop(?:eller)?)|eng(?:ine)?|)[ _]?(?:rpm|speed)?[ _#]*(\d*)(?:[ _]?rpm)?")
 
@@ -61,7 +64,7 @@ def _position(f: Fields, at: int, valid: bool) -> Readings:
 
 
 def _has_fix(f: Fields, mode_at: int) -> bool:
-    return len(f) <= mode_at or f[mode_at] not in _NO_FIX_MODES
+    return len(f) <= mode_at or f[mode_at] not in NO_FIX_MODES
 
 
 def _track(sog_kn: float = nan, cog_deg: float = nan) -> Readings:
@@ -78,7 +81,7 @@ def rmc(f: Fields) -> Readings:
 
 
 def gga(f: Fields) -> Readings:
-    return _position(f, 2, f[6] not in ("", "0", "7"))
+    return _position(f, 2, f[6] not in NO_FIX_QUALITIES)
 
 
 def gll(f: Fields) -> Readings:
@@ -182,6 +185,13 @@ def xdr(f: Fields) -> Readings:
     return tuple(readings)
 
 
+def vdo(f: Fields) -> Readings:
+    """Own ship only: VDM holds the same reports from other vessels. A position report fits in one sentence."""
+    if f[1] != "1" or f[2] != "1" or (report := own_report(f[5])) is None:
+        return ()
+    return tuple(zip(("lat_deg", "lon_deg", "sog_kn", "cog_deg", "heading_deg"), report, strict=True))
+
+
 class Kind(NamedTuple):
     read: Callable[[Fields], Readings]
     # With no checksum, a sentence needs this many fields after its address to show that none that we use was cut.
@@ -191,6 +201,7 @@ class Kind(NamedTuple):
 
 
 GILL = "Gill"
+LAST_RESORT = 99  # a rank behind that of every instrument, on any kind of port
 SENTENCES = {
     "RMC": Kind(rmc, 11),
     "GGA": Kind(gga, 10),
@@ -210,5 +221,6 @@ SENTENCES = {
     "MWD": Kind(mwd, 8),
     "RPM": Kind(rpm, 5),
     "XDR": Kind(xdr, 4, rank=1, whole_end=re.compile(r"(?i)[a-z#]\d+$|rpm$|,[^T],[^,]*,[^,]*,[^,]*$")),
+    "VDO": Kind(vdo, 6, rank=LAST_RESORT),
     GILL: Kind(gill_polar, 5),
 }

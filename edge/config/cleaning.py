@@ -89,8 +89,9 @@ class CleaningSettings(Settings):
             (chains[key] for key in chains if key[0] == "*" and name.endswith(key[1:])), None
         )
 
-    def check_names(self, shafts: Iterable[str], consumers: Iterable[str]) -> None:
-        known = [*DEFAULT_CHAINS, *(f"{name}_fuel_kg_h" for name in consumers)]
+    def check_names(self, shafts: Iterable[str], consumers: Iterable[str], others: Iterable[str]) -> None:
+        """`others` are the config's further channels."""
+        known = [*DEFAULT_CHAINS, *others, *(f"{name}_fuel_kg_h" for name in consumers)]
         known += [f"{name}_{what}" for name in shafts for what in ("rpm", "pitch_pct")]
         for name in self.channels:
             key = f"cleaning.channels.{name}"

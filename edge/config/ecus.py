@@ -1,15 +1,17 @@
 """The channels that an engine's own controller gives, on CAN or through a Modbus panel."""
 
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-from edge.config.load import ConfigFile
 from edge.config.plant import FROM_ECU
+
+if TYPE_CHECKING:
+    from edge.config.load import ConfigFile
 
 # Each ends the name of its channel, and is in that channel's unit.
 EcuQuantity = Literal["rpm", "reported_l_h", "reported_total_l", "load_pct", "hours_h"]
 
 
-def ecu_channels(config: ConfigFile, engine: str) -> dict[EcuQuantity, tuple[str, ...]]:
+def ecu_channels(config: "ConfigFile", engine: str) -> dict[EcuQuantity, tuple[str, ...]]:
     """Each quantity's own channel, and then any shafts that take their speed from this engine."""
     channels = {quantity: (f"{engine}_{quantity}",) for quantity in get_args(EcuQuantity)}
     shafts = [name for name, shaft in config.shafts.items() if (shaft.engine, shaft.source) == (engine, FROM_ECU)]

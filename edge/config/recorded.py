@@ -7,24 +7,28 @@ from typing import Any
 
 from msgspec import UNSET, Struct, structs
 
+from drivers.flowmeters.panel import PanelProfile
 from drivers.flowmeters.profile import Profile, Register
-from edge.config import cleaning, hull, model, plant, ports, vessel
+from edge.config import cleaning, hull, model, named, plant, ports, vessel
 from edge.config.load import Config, ConfigFile, complete_config
 from edge.config.strict import BadKey, convert
 
 # Only these keys are recorded, so a key that is added later stays aboard until someone lists it here.
 RECORDED_KEYS: dict[type, str] = {
-    Config: "vessel ports meters profiles engines shafts cleaning model hull advice alerts",
+    Config: "vessel ports meters profiles engines panels shafts channels cleaning model hull advice alerts",
     vessel.VesselSettings: """id type double_ended timezone fuel co2_kg_per_kg density_15c_kg_m3 displacement_t draft_m
         wave_height_m""",
     ports.PortSettings: "protocol wind_offset_deg",
     plant.MeterSettings: "port address profile density_kg_m3 max_flow_kg_h accuracy_pct",
     Profile: "registers function byte_order same_data_on_3_and_4 max_read_words max_gap_words overflow_step",
+    PanelProfile: "registers function byte_order same_data_on_3_and_4 max_read_words max_gap_words",
     Register: """address type function byte_order unit scale healthy alarm_bits warning_bits notices not_available
         words follows""",
     plant.EngineSettings: "role meter supply return rated_kw ecu",
     plant.EcuSettings: "port id profile calibration",
     plant.ShaftSettings: "source engine rated_kw rated_rpm pitch",
+    named.ChannelSettings: """port address register type function byte_order not_available xdr sentence field where
+        unit scale offset low high max_age_s""",
     cleaning.CleaningSettings: "channels",
     cleaning.ChainSettings: "chain noise chart haar fft kalman",
     cleaning.ChartSettings: "sigmas delay_s least_spike",
@@ -45,7 +49,11 @@ def recorded_settings(config: Config) -> dict[str, Any]:
     settings: dict[str, Any] = _listed(config)
     for meter in settings["meters"].values():
         meter["profile"] = PurePath(meter["profile"]).name  # only a label: `profiles` has what the file said
-    return settings
+    for engine in config.panels:
+        ecu = settings["engines"][engine]["ecu"]
+        ecu["profile"] = PurePath(ecu["profile"]).name
+    # A config that has none of these keeps the id that it had before they existed.
+    return {table: keys for table, keys in settings.items() if keys or table not in ("panels", "channels")}
 
 
 def config_from_recorded(settings: dict[str, Any]) -> Config:
@@ -55,6 +63,7 @@ def config_from_recorded(settings: dict[str, Any]) -> Config:
     """
     tables = dict(settings)
     profiles = convert(tables.pop("profiles", {}), dict[str, Profile], "profiles")
+    panels = convert(tables.pop("panels", {}), dict[str, PanelProfile], "panels")
     # A port must have an address of its own, and no device can have these.
     tables["ports"] = {
         name: port | {"url": f"/dev/null/{name}"}
@@ -63,7 +72,9 @@ def config_from_recorded(settings: dict[str, Any]) -> Config:
     file = convert(tables, ConfigFile)
     if profiles.keys() != file.meters.keys():
         raise BadKey("profiles", "there should be one for each meter.")
-    config = complete_config(file, lambda name, _: profiles[name])
+    if panels.keys() != {name for name, engine in file.engines.items() if engine.ecu and engine.ecu.profile}:
+        raise BadKey("panels", "there should be one for each `ecu` that has a profile.")
+    config = complete_config(file, lambda name, _: profiles[name], lambda name, _: panels[name])
     for key in sorted(dict(_flat(settings)).keys() - dict(_flat(recorded_settings(config))).keys()):
         raise BadKey(key, "is no setting that a capture may carry.")
     return config

@@ -104,6 +104,46 @@ TABLE = (
     Channel("advised_speed_kn", "kn", 0, 80, 1, "economical speed over ground, in transit only"),
     Channel("activity", "", 0, len(ACTIVITIES) - 1, 0, "what the vessel is doing", kind="label", labels=ACTIVITIES),
 )
+
+
+def _in_unit(suffix: str, unit: str, decimals: int, description: str, limit: float = 1e6) -> Channel:
+    return Channel(f"*_{suffix}", unit, -limit, limit, decimals, description)
+
+
+# A channel that the config names ends in its unit. So its name alone says how to read it: in a CSV file, on a shore
+# that has not had the config, and years later. At these resolutions the largest values still fit the compact encoding.
+_COUNTER = 1e10
+BY_UNIT = (
+    _in_unit("pct", "%", 1, "share", 1000),
+    _in_unit("m", "m", 3, "length, such as a draft or a sounding"),
+    _in_unit("nm", "nm", 3, "distance in nautical miles"),
+    _in_unit("kn", "kn", 2, "speed"),
+    _in_unit("ms", "m/s", 2, "speed"),
+    _in_unit("deg", "deg", 2, "angle to either side, such as rudder or trim", 180),
+    _bearing("*_dir_deg", 1, "direction, which is averaged as a vector"),
+    _in_unit("per_min", "1/min", 1, "revolutions or degrees a minute"),
+    _in_unit("hz", "Hz", 2, "frequency"),
+    _in_unit("h", "h", 3, "time"),
+    _in_unit("l", "L", 1, "volume", _COUNTER),
+    _in_unit("m3", "m3", 3, "volume", _COUNTER),
+    _in_unit("l_h", "L/h", 2, "volume flow", 1e8),
+    _in_unit("m3_h", "m3/h", 3, "volume flow"),
+    _in_unit("kg", "kg", 1, "mass", _COUNTER),
+    _in_unit("t", "t", 3, "mass, or a pull", _COUNTER),
+    _in_unit("kg_h", "kg/h", 2, "mass flow"),
+    _in_unit("kg_m3", "kg/m3", 1, "density"),
+    _in_unit("c", "C", 2, "temperature", 2000),
+    _in_unit("bar", "bar", 4, "pressure"),
+    _in_unit("hpa", "hPa", 1, "pressure"),
+    _in_unit("knm", "kNm", 3, "torque"),
+    _in_unit("kw", "kW", 2, "power"),
+    _in_unit("kwh", "kWh", 2, "energy", _COUNTER),
+    _in_unit("v", "V", 2, "voltage"),
+    _in_unit("a", "A", 2, "current"),
+    _in_unit("ah", "Ah", 1, "charge", _COUNTER),
+    _in_unit("value", "", 3, "a number in any other unit, or in none", _COUNTER),
+)
+_ENTRIES = TABLE + BY_UNIT
 FIXED_NAMES = {entry.name: index for index, entry in enumerate(TABLE) if not entry.name.startswith("*")}
 
 
@@ -111,15 +151,19 @@ def _table_index(name: str) -> int:
     """One past the table's end for a name that is no channel."""
     if name in FIXED_NAMES:
         return FIXED_NAMES[name]
-    for index, entry in enumerate(TABLE):
-        if entry.name.startswith("*") and name.endswith(entry.name[1:]):
-            return index
-    return len(TABLE)
+    endings = {entry.name[1:]: index for index, entry in enumerate(_ENTRIES) if entry.name.startswith("*")}
+    # The longest ending decides: `_l_h` is not `_h`.
+    return endings.get(max(filter(name.endswith, endings), key=len, default=""), len(_ENTRIES))
+
+
+def is_built_in(name: str) -> bool:
+    """Whether TABLE gives it a meaning, beyond its unit."""
+    return column_order(name)[0] < len(TABLE)
 
 
 def is_channel(name: str) -> bool:
     """False for a channel that only a later version knows."""
-    return column_order(name)[0] < len(TABLE)
+    return column_order(name)[0] < len(_ENTRIES)
 
 
 @cache
@@ -127,7 +171,7 @@ def channel(name: str) -> Channel:
     """The table's entry for a column name. Raises KeyError for a name that is no channel."""
     if not is_channel(name):
         raise KeyError(name)
-    return replace(TABLE[_table_index(name)], name=name)
+    return replace(_ENTRIES[_table_index(name)], name=name)
 
 
 @lru_cache(maxsize=4096)

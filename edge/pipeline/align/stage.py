@@ -28,6 +28,7 @@ class Collected(Struct):
     flags: list[int] = []  # second, slot, quality, ...
     alive_s: list[int] = []  # the seconds that had any event
     heard_s: list[int] = []  # those in which a sensor spoke
+    holds: list[int] = []  # second, slot, seconds, ...: how long that reading stays fresh, if not as its channel says
 
     def slot(self, name: str) -> int:
         if name not in self.names:
@@ -83,7 +84,7 @@ class Aligner(Stage):
         second, slot, value = np.array(_take(collected.readings, 3, before_s), float).reshape(-1, 3).T
         slots, row_numbers = slot.astype(np.intp), np.asarray(np.searchsorted(time_s, second))
 
-        held = self._held(time_s, slots, row_numbers, value)
+        held = self._held(time_s, slots, row_numbers, value, _take(collected.holds, 3, before_s))
         mean = self._means(slots, slots * len(time_s) + row_numbers, value, held.shape)
         is_fresh = ~np.isnan(mean)
         table = np.where(is_fresh, mean, held)
@@ -117,7 +118,7 @@ class Aligner(Stage):
             state.alive_s, state.next_s = starts[-1], times[-1] + 1
         return np.array(times, np.int64)
 
-    def _held(self, time_s: Times, slots: Times, row_numbers: Times, value: Floats) -> Floats:
+    def _held(self, time_s: Times, slots: Times, row_numbers: Times, value: Floats, holds: list[int]) -> Floats:
         """For each column and row, the last reading up to then, while it is fresh. A void reading counts as one."""
         state, shape = self.state, (len(self._names), 1 + len(time_s))
         last, last_s, has_reading = np.full(shape, nan), np.zeros(shape, np.int64), np.zeros(shape, bool)
@@ -127,6 +128,10 @@ class Aligner(Stage):
         cells = slots * shape[1] + 1 + row_numbers
         last.put(cells, value)
         last_s.put(cells, time_s[row_numbers])
+        if holds:  # such a reading's age counts from a later second, so that it goes stale when its hold ends
+            read_s, slot, hold_s = np.array(holds).reshape(-1, 3).T
+            held_cells = slot * shape[1] + 1 + np.searchsorted(time_s, read_s)
+            last_s.put(held_cells, read_s + hold_s - self._max_age_s[slot, 0])
         has_reading.put(cells, True)
         places = last_known_places(has_reading)[:, 1:]
         last, last_s = last.take(places), last_s.take(places)

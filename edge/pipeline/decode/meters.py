@@ -1,13 +1,19 @@
-"""Modbus replies to each meter's readings and each engine's net flow."""
+"""Modbus replies to each meter's readings and each engine's net flow, and to those of the other devices on a bus."""
 
+from collections.abc import Mapping
 from math import isfinite, isnan, nan
+from typing import Any, cast
 
 from msgspec import Struct
 
 from drivers.flowmeters.meter import Flowmeter, MeterState
+from drivers.flowmeters.panel import PanelState
 from drivers.modbus.decode import UNKNOWN_METER, BadFrame, BusDecoder
+from edge.config.buses import CHANNEL_KEY, panel_name, panels_on, register_maps
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.named import ChannelState, NamedChannel
+from edge.pipeline.decode.panels import EnginePanel, panel_health
 from edge.records.channels import Quality
 from edge.records.events import TCP_RX, Event
 from edge.records.status import MeterHealth
@@ -26,6 +32,7 @@ class MeteringState(Struct):
     flow_ms: dict[str, int] = {}  # when each meter's flow was last asked for
     total_ms: dict[str, int] = {}
     addresses: dict[str, int] = {}  # to know a meter again under another name
+    panels: dict[str, PanelState] = {}  # by engine
 
 
 class _Meter:
@@ -64,22 +71,66 @@ class _Meter:
 
 
 class Metering:
-    """Turns a configured meter's reply into readings. A net flow is given only from replies of the same sweep."""
+    """Turns a configured device's reply into readings. A net flow is given only from replies of the same sweep."""
 
     def __init__(self, config: Config, out: Collected) -> None:
         self._meters = {(m.port, m.address): _Meter(name, config, out) for name, m in config.meters.items()}
         self._buses = {
-            port: BusDecoder({m.address: config.profiles[name] for name, m in config.meters.items() if m.port == port})
-            for port, _ in self._meters
+            port: BusDecoder(cast(Any, maps)) for port in config.ports if (maps := register_maps(config, port))
+        }
+        self._panels = {
+            (port, address): EnginePanel(engine, config)
+            for port in self._buses
+            for address, engine in panels_on(config, port).items()
+        }
+        self._named = {
+            CHANNEL_KEY + name: NamedChannel(name, settings)
+            for name, settings in config.channels.items()
+            if settings.register is not None
         }
 
-    def take(self, state: MeteringState, out: Collected, event: Event, sent_ms: int, request: str) -> None:
+    def take(
+        self,
+        state: MeteringState,
+        channels: dict[str, ChannelState],
+        out: Collected,
+        event: Event,
+        sent_ms: int,
+        request: str,
+    ) -> None:
         """Decode one reply. Raises BadFrame."""
         time_ms, port, kind, reply = event
         if (bus := self._buses.get(port)) is None:
             raise BadFrame(UNKNOWN_METER)
         address, registers = bus.decode(request, reply, kind == TCP_RX)
-        meter, second = self._meters[port, address], time_ms // 1000
+        if self._named and (keys := [key for key in registers if key in self._named]):
+            for key in keys:
+                self._named[key].take_register(channels, out, time_ms // 1000, registers[key])
+            if not (registers := {key: value for key, value in registers.items() if key not in keys}):
+                return
+        if meter := self._meters.get((port, address)):
+            self._take_meter(state, out, meter, registers, sent_ms, time_ms)
+        elif registers and (panel := self._panels.get((port, address))):
+            panel.take(state.panels.setdefault(panel.engine, PanelState()), out, time_ms, registers)
+
+    def health(self, state: MeteringState, now_ms: int) -> dict[str, MeterHealth]:
+        """Of each meter, and then of each panel."""
+        health = {name: meter_health(meter, now_ms) for name, meter in state.meters.items()}
+        for engine in (panel.engine for panel in self._panels.values()):
+            now = state.panels.get(engine, PanelState())
+            health[panel_name(engine)] = panel_health(now, _is_silent(now.heard_ms, now_ms))
+        return health
+
+    def _take_meter(
+        self,
+        state: MeteringState,
+        out: Collected,
+        meter: _Meter,
+        registers: Mapping[str, float],
+        sent_ms: int,
+        time_ms: int,
+    ) -> None:
+        second = time_ms // 1000
         now = state.meters[meter.name]
         now.heard_ms, was_in_alarm = time_ms, bool(now.alarms)
         has_flow, has_total = meter.device.update(now, registers)
@@ -115,8 +166,12 @@ class Metering:
                         out.readings += (second, serial_slot, each.serial)
 
 
+def _is_silent(heard_ms: int | None, now_ms: int) -> bool:
+    return heard_ms is None or now_ms - heard_ms > _SILENT_MS
+
+
 def meter_health(meter: MeterState, now_ms: int) -> MeterHealth:
-    if meter.heard_ms is None or now_ms - meter.heard_ms > _SILENT_MS:
+    if _is_silent(meter.heard_ms, now_ms):
         return MeterHealth("silent", "no reply")
     if meter.alarms or meter.is_frozen:
         return MeterHealth("alarm", "; ".join(meter.alarms.values()) or "the flow is frozen at one value")

@@ -1,8 +1,11 @@
 """NMEA 0183 lines to readings."""
 
-from msgspec import Struct, field
+from math import nan
 
-from drivers.nmea0183.decode import CUT, GOOD, NOT_NMEA, OTHER, ChecksumHistory, Sentence, decode_line
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from drivers.nmea0183.decode import CUT, GOOD, NOT_NMEA, OTHER, ChecksumHistory, Sentence, Simulators, decode_line
 from drivers.nmea0183.sentences import Readings
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
@@ -16,6 +19,7 @@ class SensorState(Struct):
 
     sources: Sources = field(default_factory=dict, name="leads")
     checksums: dict[str, dict[str, ChecksumHistory]] = field(default_factory=dict, name="habits")  # by port, address
+    simulators: Simulators = field(default_factory=Simulators)
 
 
 class Sensors:
@@ -30,7 +34,7 @@ class Sensors:
         self, state: SensorState, out: Collected, counts: dict[str, int], time_ms: int, port: str, line: str
     ) -> bool:
         """Decode one line. Returns whether it held a sentence, used or not."""
-        is_heard = False
+        is_heard, simulators = False, state.simulators
         for sentence in decode_line(line):
             outcome = sentence.outcome
             if outcome is GOOD:
@@ -41,6 +45,9 @@ class Sensors:
                     history = _new_history(state, port, sentence.address)
                 if not history.accepts(sentence):
                     outcome = CUT
+                elif (sentence.is_made_up or simulators.until_ms) and simulators.made_up(time_ms, port, sentence):
+                    void = tuple([(name, nan) for name, _ in sentence.readings])
+                    self._offer(state.sources, out, time_ms, port, replace(sentence, readings=void))
                 elif not self._offer(state.sources, out, time_ms, port, sentence):
                     outcome = OUT_OF_RANGE
             elif outcome is not NOT_NMEA:

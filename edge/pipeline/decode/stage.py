@@ -15,12 +15,14 @@ from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.can import Buses, CanState, engine_notices
 from edge.pipeline.decode.can_names import CanNames
 from edge.pipeline.decode.meters import Metering, MeteringState
+from edge.pipeline.decode.named import ChannelState, NamedSentences, channel_notices
 from edge.pipeline.decode.nmea import Sensors, SensorState
 from edge.pipeline.decode.sources import Selector
 from edge.pipeline.renames import former_names
 from edge.pipeline.stage import Stage
 from edge.pipeline.state import unpack
 from edge.records.events import CAN, GATEWAY, JUNK, LOST, NMEA, RX, TCP_RX, TCP_TX, TX, Event
+from edge.records.status import MeterHealth
 
 OUT_OF_ORDER = "time runs backwards"
 NO_REPLY = "no reply"
@@ -43,6 +45,7 @@ class DecodeState(Struct):
     requests: dict[str, tuple[int, str]] = {}  # by port: the one that awaits its reply, and when it was sent
     counts: dict[str, dict[str, int]] = {}
     can: CanState = field(default_factory=CanState)
+    channels: dict[str, ChannelState] = {}  # the named ones
 
 
 class _RunningSums(Struct):
@@ -85,6 +88,8 @@ class Decoder(Stage):
         self._selector = Selector(config)
         self._sensors = Sensors(config, self._selector)
         self._names = CanNames(config)
+        self._named_channels = list(config.channels)
+        self._named_sentences = NamedSentences(config)
         self._metering = Metering(config, self.state.collected)
 
     def process(self, events: Iterable[Event]) -> None:
@@ -98,6 +103,7 @@ class Decoder(Stage):
             state.metering,
         )
         can = Buses(self._names, self._selector, state.can, sensors.sources, out, all_counts)
+        take_named = self._named_sentences.take if self._named_sentences else None
         now_ms, second = state.now_ms, state.open_s
         heard_s = out.heard_s[-1] if out.heard_s else None
         for time_ms, port, kind, payload in events:
@@ -115,6 +121,8 @@ class Decoder(Stage):
             is_heard, outcome = False, None
             if kind == NMEA:
                 is_heard = take_line(sensors, out, counts, time_ms, port, payload)
+                if take_named:
+                    take_named(state.channels, out, time_ms, port, payload)
                 if is_wrapped(payload):
                     can.take_sentences(counts, time_ms, port, payload)
             elif kind == CAN:
@@ -126,7 +134,7 @@ class Decoder(Stage):
                 sent_ms, request = requests.pop(port, (0, ""))
                 request = request if time_ms - sent_ms <= _MAX_REPLY_MS else ""
                 try:
-                    take_reply(metering, out, (time_ms, port, kind, payload), sent_ms, request)
+                    take_reply(metering, state.channels, out, (time_ms, port, kind, payload), sent_ms, request)
                     is_heard, outcome = True, GOOD
                 except BadFrame as reason:
                     outcome = str(reason)
@@ -145,8 +153,13 @@ class Decoder(Stage):
         state.now_ms, state.open_s = now_ms, second
 
     def notices(self) -> list[str]:
-        """What the engineer should know of the engines on CAN."""
-        return engine_notices(self._names, self.state.can, self.state.now_ms or 0)
+        """What the engineer should know of the engines on CAN, and of the named channels."""
+        notices = engine_notices(self._names, self.state.can, self.state.now_ms or 0)
+        return notices + channel_notices(self._named_channels, self.state.channels)
+
+    def device_health(self) -> dict[str, MeterHealth]:
+        """Of each meter and each engine's panel."""
+        return self._metering.health(self.state.metering, self.state.now_ms or 0)
 
     def _is_too_late(self, time_ms: int, now_ms: int) -> bool:
         """A clock that went back is ignored until it has caught up, so that its second pass spoils no row."""

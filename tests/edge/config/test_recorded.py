@@ -16,6 +16,7 @@ LEFT_OUT = {
     "PortSettings": "url baud parity stop_bits framing timeout_s pause_s listen_only",
     "MeterSettings": "units byte_order max_read_words registers",
     "Profile": "description confirmed",
+    "PanelProfile": "description confirmed",
     "ModelSettings": "path forecast_path",
     "AdviceSettings": "speed_model tide_table",
 }

@@ -1,0 +1,150 @@
+"""Readings for the channels that the config names."""
+
+from collections.abc import Iterable
+from math import ceil, inf, isnan, nan
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from drivers.flowmeters.unavailable import UnavailableCodes
+from drivers.nmea0183.decode import ChecksumHistory
+from edge.config.load import Config
+from edge.config.named import ChannelSettings
+from edge.config.units import Conversion, conversions_to
+from edge.pipeline.align.stage import Collected
+from edge.records.channels import channel
+
+if TYPE_CHECKING:
+    from drivers.nmea0183.fields import Number, Parsed
+
+# A value is held for this many of its sensor's intervals, so one lost reading leaves no hole.
+_HELD_INTERVALS = 2.5
+_SHORTEST_HOLD_S, _LONGEST_HOLD_S = 5, 900
+_FIRST_INTERVAL_S = 60  # until the sensor has shown its own
+_INTERVALS_KEPT = 8
+_MAX_HISTORIES = 20
+_SAME: Conversion = (1.0, 0.0)
+
+
+class ChannelState(Struct):
+    """The source that one named channel follows, and its pace."""
+
+    source: str = ""
+    valid_until_s: int = 0
+    read_s: int | None = None
+    intervals_s: list[int] = []
+    checksums: dict[str, ChecksumHistory] = {}  # by source
+    problem: str = "has had no reading yet"  # until it has a value
+
+
+class NamedChannel:
+    """Turns one channel's numbers into readings. The first source with a value leads until that is void or stale."""
+
+    def __init__(self, name: str, settings: ChannelSettings) -> None:
+        entry = channel(name)
+        self.name, self.settings = name, settings
+        self._conversions = conversions_to(entry.unit)
+        self._stated = self._conversions[settings.unit] if settings.unit else None
+        self._low = max(entry.low, -inf if settings.low is None else settings.low)
+        self._high = min(entry.high, inf if settings.high is None else settings.high)
+        self._is_angle = entry.kind == "angle"
+        self._codes = set() if settings.register is None else UnavailableCodes("", settings.modbus_register()).codes
+
+    def conversion(self, units: tuple[str, ...] | None) -> Conversion | None:
+        """For a number whose sentence says that it is in one of `units`. None if it is not this channel's quantity."""
+        if units is None or not self._conversions:
+            return self._stated or _SAME
+        for unit in units:
+            if unit in self._conversions:
+                return self._conversions[unit]
+        # With a scale, the config turns one quantity into another, such as a sender's volts into a level.
+        is_scaled = (self.settings.scale, self.settings.offset) != _SAME
+        return (self._stated or _SAME) if is_scaled else None if units else self._stated
+
+    def take_register(self, states: dict[str, ChannelState], out: Collected, second: int, number: float) -> None:
+        self.take(self.state(states), out, second, "", nan if number in self._codes else number, self._stated or _SAME)
+
+    def take(
+        self, state: ChannelState, out: Collected, second: int, source: str, number: float, conversion: Conversion
+    ) -> None:
+        value = (number * self.settings.scale + self.settings.offset) * conversion[0] + conversion[1]
+        if self._low <= value <= self._high:
+            value, state.problem = value % 360 if self._is_angle else value, ""
+        elif not isnan(value):
+            value, state.problem = nan, f"reads {value:.6g}, outside its range of {self._low:g} to {self._high:g}"
+        if source != state.source:
+            if isnan(value) or second <= state.valid_until_s:
+                return
+            state.source, state.read_s, state.intervals_s = source, None, []
+        if state.read_s is not None and second > state.read_s:
+            state.intervals_s = [*state.intervals_s, second - state.read_s][-_INTERVALS_KEPT:]
+        hold_s = self.settings.max_age_s or _hold_s(state.intervals_s)
+        state.read_s, state.valid_until_s = second, 0 if isnan(value) else second + hold_s
+        slot = out.slot(self.name)
+        out.readings += (second, slot, value)
+        out.holds += (second, slot, hold_s)
+
+    def state(self, states: dict[str, ChannelState]) -> ChannelState:
+        return states.get(self.name) or states.setdefault(self.name, ChannelState())
+
+
+def _hold_s(intervals_s: list[int]) -> int:
+    # The first few readings may be one burst.
+    longest_s = max(intervals_s) if len(intervals_s) == _INTERVALS_KEPT else max([_FIRST_INTERVAL_S, *intervals_s])
+    return min(max(ceil(_HELD_INTERVALS * longest_s), _SHORTEST_HOLD_S), _LONGEST_HOLD_S)
+
+
+def channel_notices(names: Iterable[str], states: dict[str, ChannelState]) -> list[str]:
+    """For each channel that a mistake in the config may be keeping empty."""
+    return [f"Channel {name} {problem}." for name in names if (problem := states.get(name, ChannelState()).problem)]
+
+
+class NamedSentences:
+    """Finds the named channels' numbers in NMEA lines. It is false, and imports nothing, if the config names none."""
+
+    def __init__(self, config: Config) -> None:
+        self._channels: dict[str, list[tuple[str, NamedChannel]]] = {}  # by kind of sentence, each with its talker
+        self._ports = set(config.ports)
+        if named := {name: settings for name, settings in config.channels.items() if settings.register is None}:
+            from drivers.nmea0183.fields import parse_line, split_talker
+
+            self._parse_line = parse_line
+            for name, settings in named.items():
+                talker, kind = split_talker(settings.sentence or "XDR")
+                self._channels.setdefault(kind, []).append((talker, NamedChannel(name, settings)))
+        # A talker's sentence and a maker's both have these three letters in their address.
+        self._marks = {kind[:3] for kind in self._channels}
+
+    def __bool__(self) -> bool:
+        return bool(self._channels)
+
+    def take(self, states: dict[str, ChannelState], out: Collected, time_ms: int, port: str, line: str) -> None:
+        if not any(map(line.__contains__, self._marks)):
+            return
+        for parsed in self._parse_line(line):
+            for talker, named in self._channels.get(parsed.kind, ()):
+                # Another logger's recording does not use our port names.
+                is_on_port = named.settings.port in (None, port) or port not in self._ports
+                if is_on_port and parsed.address.startswith(talker):
+                    _take_numbers(named, named.state(states), out, time_ms // 1000, port, parsed)
+
+
+def _take_numbers(
+    named: NamedChannel, state: ChannelState, out: Collected, second: int, port: str, parsed: "Parsed"
+) -> None:
+    for number in _numbers(named.settings, parsed):
+        source = f"{port} {number.subject}"
+        if len(state.checksums) >= _MAX_HISTORIES:  # junk can invent talkers without end
+            state.checksums.clear()
+        if state.checksums.setdefault(source, ChecksumHistory()).accepts(parsed):
+            conversion = named.conversion(number.units)
+            if not (conversion or isnan(number.value)) and (source == state.source or not state.source):
+                state.problem = f"comes in {' or '.join(number.units or ()) or 'no known unit'}, which does not fit it"
+            named.take(state, out, second, source, number.value if conversion else nan, conversion or _SAME)
+
+
+def _numbers(settings: ChannelSettings, parsed: "Parsed") -> Iterable["Number"]:
+    if settings.xdr:
+        return parsed.transducers(settings.xdr, settings.where or {})
+    number = parsed.number(str(settings.field), settings.where or {})
+    return [number] if number else []
