@@ -2,7 +2,7 @@
 
 from edge.records.types import Fuel
 
-_NOTES_OF_DOUBT = frozenset({"disputed", "suspect", "clock"})
+_NOTES_OF_DOUBT = frozenset({"disputed", "suspect", "clock", "hole", "overlap"})
 # A record of format 1 has no cause. It is shown with the first of these whose note or kind it has.
 CAUSES_OF_FORMAT_1 = {
     "disputed": "The totalisers and the flow disagree.",

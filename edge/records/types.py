@@ -35,6 +35,22 @@ class _Record(Struct, tag_field="type", tag=str.lower, omit_defaults=True):
     pass
 
 
+class MeterSetup(Struct, frozen=True):
+    """One of an engine's meters."""
+
+    name: str
+    sign: int  # 1 for a supply, -1 for a return
+    counter_id: str  # changes when earlier readings of its totaliser stop being comparable
+
+
+class EngineSetup(Struct, omit_defaults=True):
+    """What shore needs to work out an engine's fuel from two readings of its totalisers."""
+
+    engine: str
+    meters: list[MeterSetup] = []
+    ceiling_kg_h: float | None = None  # the most that it can burn, if it has a rating
+
+
 class Vessel(_Record):
     """What the records from `time_s` on were made with. Sent at the start and whenever any of it changes."""
 
@@ -51,6 +67,7 @@ class Vessel(_Record):
     model_id: str
     version: str
     displacement_t: float | None = None
+    setups: list[EngineSetup] = []
 
 
 class Minute(_Record):
@@ -80,6 +97,7 @@ class Fuel(_Record):
     fuel_l: float  # at 15 C
     co2_kg: float
     # Why it is not plain totaliser difference: "integrated", "disputed", "suspect", "reset", "stalled" or "alarm".
+    # Shore adds "hole", "remainder" or "overlap" to an interval that it has worked out itself.
     notes: tuple[str, ...] = ()
     totalisers_kg: dict[str, float] = {}  # each meter's own counter, as last read in the interval
     activity: str = ""  # an interval ends where this changes; empty if unknown, as for recovered fuel

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from sqlalchemy import JSON, ColumnElement, Connection, Row, func, inspect, select, text
+from sqlalchemy import JSON, ColumnElement, Connection, Row, Table, func, inspect, select, text
 
 from edge.records.types import Summary
 from edge.shore import schema
@@ -85,7 +85,12 @@ def read_again(connection: Connection, kept: Row[Any]) -> Summary | None:
 
 def fill_in(connection: Connection, kept: Row[Any], known: Summary) -> None:
     """Add the fields that were left out to the row that this record made, unless another has taken its place."""
-    table, row = schema.RECORD_TABLES[type(known)], row_of(kept.vessel, known, kept.replay)
+    home, row = schema.RECORD_TABLES[type(known)], row_of(kept.vessel, known, kept.replay)
+    for table in (home, *[schema.overlapped_fuel] * (home is schema.fuel)):
+        _fill_in(connection, table, row, kept, known)
+
+
+def _fill_in(connection: Connection, table: Table, row: dict[str, Any], kept: Row[Any], known: Summary) -> None:
     if learnt := {name: row[name] for name in msgspec.json.decode(kept.left_out) if name in known.__struct_fields__}:
         is_same: list[ColumnElement[bool]] = [
             table.c[name] == row[name]

@@ -1,12 +1,15 @@
 """A summary record as a row of its table, and back."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import msgspec
+from sqlalchemy import Connection, Table
 
 from edge.records.types import FUEL_KINDS, Fuel, Summary, Vessel
+from edge.shore.database import insert_into
+from edge.wire.checks import mended
 from edge.wire.newer import known_part, read_record
 
 Row = dict[str, Any]
@@ -30,8 +33,19 @@ def record_of(kind: type[S], cells: Iterable[tuple[str, Any]]) -> S:
     """From a row's names and values, whichever version wrote it. A column that it left null has the default."""
     fields = {name: value for name, value in cells if value is not None}
     if kind is Vessel:
-        return cast(S, known_part(read_record(fields | {"type": "vessel"})))
+        return mended(cast(S, known_part(read_record(fields | {"type": "vessel"}))))
     if kind is Fuel and fields["kind"] not in FUEL_KINDS:
         # A later shore stored it. This version cannot say what the figure is worth, so to it that time has none.
         fields |= {"kind": "missing", "fuel_kg": 0.0, "fuel_l": 0.0, "co2_kg": 0.0}
     return msgspec.convert(fields, kind)
+
+
+def upsert_if(connection: Connection, table: Table, rows: list[Row], is_as_good: Callable[[Any], Any]) -> None:
+    """A live row goes over a replayed one, and over a live one if the condition on the new row's columns holds."""
+    if rows:
+        insert = insert_into(connection, table)
+        new = insert.excluded
+        changes = {column.name: new[column.name] for column in table.c if not column.primary_key}
+        outranks = ~new.replay & (table.c.replay | is_as_good(new))
+        statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=outranks)
+        connection.execute(statement, rows)

@@ -36,29 +36,43 @@ def _table(name: str, key: dict[str, Any], rest: dict[str, Any], is_narrow: bool
     )
 
 
-def _record_table(name: str, record: type[Summary], *key: str, is_narrow: bool = True) -> Table:
-    """A column for each of the record's fields. One that holds several values is JSON."""
+def _record_table(name: str, record: type[Summary], *key: str, is_narrow: bool = True, **more: Any) -> Table:
+    """A column for each of the record's fields, and `more`. One that holds several values is JSON."""
     info = inspect.type_info(record)
     assert isinstance(info, inspect.StructType)
     kinds = {f.name: f.type.types[0] if isinstance(f.type, inspect.UnionType) else f.type for f in info.fields}
     columns = {field: _SQL_TYPES.get(type(kind), JSON) for field, kind in kinds.items()}
     keys = {"vessel": Text} | {field: columns.pop(field, BigInteger) for field in key}
-    table = _table(name, keys, columns | {"replay": Boolean}, is_narrow)
+    table = _table(name, keys, columns | {"replay": Boolean} | more, is_narrow)
     if "end_s" in columns:
-        is_long = text(IS_LONG_SPAN)
-        Index(f"{name}_long", table.c.vessel, table.c.end_s, sqlite_where=is_long, postgresql_where=is_long)
+        _index_some(table, "long", IS_LONG_SPAN, "vessel", "end_s")
     return table
+
+
+def _index_some(table: Table, name: str, condition: str, *columns: str) -> None:
+    where = text(condition)
+    Index(f"{table.name}_{name}", *(table.c[each] for each in columns), sqlite_where=where, postgresql_where=where)
 
 
 about = _table("about", {"version": BigInteger}, {"store_id": Text})
 
 vessel_records = _record_table("vessel_records", Vessel, "time_s", is_narrow=False)
 minutes = _record_table("minutes", Minute, "time_s", is_narrow=False)
-# `digest` is of the record's fields of format 1. It tells a repeat from other fuel that a wrong clock
-# gave the same time.
-fuel = _record_table("fuel", Fuel, "start_s", "engine", "digest")
-trips = _record_table("trips", Trip, "start_s")
-alerts = _record_table("alerts", Alert, "start_s", "kind", "subject")
+# Each engine's settled timeline. `digest` is of the record's fields of format 1, and tells a repeat from other fuel.
+# `derived` is empty for an interval as it came, and null until one that release 0.1.0 stored has been settled.
+# Otherwise it says why shore made the interval. Such a row has `replay` set if it is to give way to real records,
+# because release 0.1.0 then deletes it too when they come.
+fuel = _record_table("fuel", Fuel, "start_s", "engine", "digest", derived=Text)
+IS_DERIVED, IS_UNSETTLED = "derived <> ''", "derived IS NULL"
+_index_some(fuel, "derived", IS_DERIVED, "vessel", "end_s")
+_index_some(fuel, "unsettled", IS_UNSETTLED, "vessel", "start_s")
+# The live intervals that are not in `fuel` as they came, because they overlap others.
+overlapped_fuel = _record_table("overlapped_fuel", Fuel, "start_s", "engine", "digest")
+# `ended_ashore`: the gateway that opened it is gone, so shore gave it an end.
+trips = _record_table("trips", Trip, "start_s", ended_ashore=Boolean)
+alerts = _record_table("alerts", Alert, "start_s", "kind", "subject", ended_ashore=Boolean)
+for _spans in (trips, alerts):
+    _index_some(_spans, "ended_ashore", "ended_ashore", "vessel", "end_s")
 RECORD_TABLES: dict[type[Summary], Table] = {
     Vessel: vessel_records,
     Minute: minutes,
@@ -120,10 +134,24 @@ newer_records = _table(
     is_narrow=False,
 )
 IS_UNREAD = "left_out IS NULL"
-Index(
-    "newer_records_unread",
-    newer_records.c.vessel,
-    newer_records.c.start_s,
-    sqlite_where=text(IS_UNREAD),
-    postgresql_where=text(IS_UNREAD),
+_index_some(newer_records, "unread", IS_UNREAD, "vessel", "start_s")
+
+# Rows that are kept out of their table, `home`, because their date is false. `fields` is the row as JSON.
+# `correction` is the number of the removal that took it out, or null if shore refused its date at `held_s`.
+held_records = _table(
+    "held_records",
+    {"vessel": Text, "start_s": BigInteger, "digest": Text},
+    {"end_s": BigInteger, "home": Text, "fields": Text, "replay": Boolean}
+    | {"held_s": BigInteger, "correction": BigInteger},
+    is_narrow=False,
+)
+_index_some(held_records, "refused", "correction IS NULL", "vessel", "held_s")
+
+# The trace of `edge remove` and `edge reinstate`. `counts` is of the records, by table.
+corrections = _table(
+    "corrections",
+    {"vessel": Text, "number": BigInteger},
+    {"action": Text, "time_s": BigInteger, "start_s": BigInteger, "end_s": BigInteger}
+    | {"author": Text, "reason": Text, "counts": JSON, "fuel_kg": Double},
+    is_narrow=False,
 )

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 from msgspec import json
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from edge.records.channels import is_channel
 from edge.records.grid import Grid, plain_quality
 from edge.records.types import Seconds
-from edge.shore.database import insert_into, upsert
+from edge.shore.database import insert_into
+from edge.shore.record_rows import upsert_if
 from edge.shore.schema import layouts, seconds
 
 _BLOCK_ROWS = 2_000
 
 
-def write_seconds(connection: Connection, blocks: list[tuple[str, Seconds, bool]]) -> None:
-    """Each block comes with its vessel, and whether it is from a replay."""
+def rows_of_seconds(connection: Connection, blocks: list[tuple[str, Seconds, bool]]) -> list[dict[str, Any]]:
+    """Each block comes with its vessel, and whether it is from a replay. Stores the layouts that the rows name."""
     rows: list[dict[str, Any]] = []
     used: dict[int, list[str]] = {}
     for vessel, block, replay in blocks:
@@ -48,7 +49,23 @@ def write_seconds(connection: Connection, blocks: list[tuple[str, Seconds, bool]
     ]
     if places:
         connection.execute(insert_into(connection, layouts).on_conflict_do_nothing(), places)
-    upsert(connection, seconds, rows)
+    return rows
+
+
+def write_seconds(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    """A live row replaces a replayed one, or one that has no more known values than itself."""
+    upsert_if(connection, seconds, rows, lambda new: _known_values(new.readings) >= _known_values(seconds.c.readings))
+
+
+def channels_of(connection: Connection, layout: int) -> list[str]:
+    places = select(layouts.c.channel).where(layouts.c.layout == layout).order_by(layouts.c.place)
+    return list(connection.scalars(places))
+
+
+def _known_values(readings: Any) -> Any:
+    """But for one: the commas, less the nulls."""
+    without_commas, without_nulls = (func.length(func.replace(readings, part, "")) for part in (",", "n"))
+    return without_nulls - without_commas
 
 
 def read_seconds(connection: Connection, vessel: str, start_s: int, end_s: int) -> Iterator[Seconds]:
@@ -59,8 +76,7 @@ def read_seconds(connection: Connection, vessel: str, start_s: int, end_s: int) 
     for page in result.partitions():
         for layout, rows in groupby(page, lambda row: row[0]):
             if layout not in channels:
-                places = select(layouts.c.channel).where(layouts.c.layout == layout).order_by(layouts.c.place)
-                channels[layout] = list(connection.scalars(places))
+                channels[layout] = channels_of(connection, layout)
             _, times, readings, qualities = zip(*rows, strict=True)
             values = np.array(json.decode(f"[{','.join(readings)}]"), np.float64)
             quality = plain_quality(values)

@@ -1,6 +1,8 @@
 """The shore database, on SQLite or PostgreSQL. One Store serves any number of threads."""
 
 import heapq
+import logging
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,17 +18,24 @@ from edge.shore.presence import Contact, Outage
 from edge.shore.record_rows import record_of
 from edge.shore.seconds import read_seconds
 from edge.shore.spans import overlapping
-from edge.shore.writing import Arrivals, forget_replays, read_newer_again, write
+from edge.shore.upgrade import settle_some, unsettled_vessels
+from edge.shore.writing import Arrivals, forget_replays, locked_tables, read_newer_again, write
+from edge.system.host import notify
 from edge.wire.messages import Receipt, start_of
+
+log = logging.getLogger(__name__)
 
 
 class Store:
-    """With `create`, an empty database is set up and an older one is migrated. Otherwise it is left as it is."""
+    """With `create`, an empty database is set up and an older one is upgraded. Otherwise it is left as it is."""
 
     def __init__(self, path_or_url: str | Path, create: bool = True) -> None:
         self.engine, self.id = open_database(path_or_url, create)
         with database_faults(), self.engine.connect() as connection:
             self._columns = {kind: _stored_columns(connection, kind) for kind in schema.RECORD_TABLES}
+        if create:
+            with database_faults():
+                self._settle_older_fuel()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -40,7 +49,7 @@ class Store:
         """Store records that did not come through a broker, by the same rules."""
         records = iter(records)
         while some := list(islice(records, 500)):
-            self.write(Arrivals(0, records=[(vessel, record, replay) for record in some]))
+            self.write(Arrivals(int(time.time()), records=[(vessel, record, replay) for record in some]))
 
     def vessels(self) -> list[str]:
         with self.engine.connect() as connection:
@@ -84,7 +93,7 @@ class Store:
     def read_newer_again(self, vessel: str, from_s: int = 0) -> int | None:
         """Read some of the records that another version kept. Returns the time to go on from, until all are done."""
         with transaction(self.engine, to_write=True) as connection:
-            return read_newer_again(connection, vessel, from_s)
+            return read_newer_again(connection, vessel, from_s, int(time.time()))
 
     def vessels_with_newer_records(self) -> list[str]:
         vessel, kept = schema.contacts.c.vessel, schema.newer_records.c
@@ -106,6 +115,22 @@ class Store:
             is_old = c.time_s < min(before_s, oldest_s + 6 * 3600)
             connection.execute(schema.seconds.delete().where(c.vessel == vessel, is_old))
             return True
+
+    def _settle_older_fuel(self) -> None:
+        """In many short transactions, so that a start that is cut short loses none of the work."""
+        with self.engine.connect() as connection:
+            vessels = unsettled_vessels(connection)
+        for vessel in vessels:
+            log.info("settling the fuel that an earlier version stored for %s", vessel)
+            from_s: int | None = 0
+            while from_s is not None:
+                notify("EXTEND_TIMEOUT_USEC=90000000")
+                now_s = int(time.time())
+                with (
+                    transaction(self.engine, to_write=True) as connection,
+                    locked_tables(connection, vessel, now_s) as tables,
+                ):
+                    from_s = settle_some(tables, vessel, from_s, now_s)
 
 
 def _stored_columns(connection: Connection, kind: type[Summary]) -> list[str]:

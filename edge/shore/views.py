@@ -42,6 +42,7 @@ def view_statements(dialect: str) -> list[str]:
         f"WHEN kind = '{word}' OR {holds('notes', word)} THEN '{cause}'" for word, cause in CAUSES_OF_FORMAT_1.items()
     )
     span = f"vessel, {time('start_s')} AS time, start_s, end_s"
+    received = f"{span}, engine, kind, fuel_kg, fuel_low_kg, fuel_high_kg, metered_kg, totalisers_kg"
     marks = ", ".join(f"coalesce({name}, false) AS {name}" for name in TRIP_MARKS)
     views = {
         "v_readings": f"""vessel, {time("time_s")} AS time, time_s, channel,
@@ -52,8 +53,12 @@ def view_statements(dialect: str) -> list[str]:
         "v_minute_means": f"""vessel, {time("time_s")} AS time, time_s, mean.key AS channel,
             {number("mean.value")} AS value FROM minutes, {each("means")} AS mean""",
         "v_minutes": f"vessel, {time('time_s')} AS time, time_s, distance_nm, transit_nm, {activities} FROM minutes",
-        "v_fuel": f"""{span}, engine, kind, activity, fuel_kg, fuel_l, co2_kg, replay, fuel_low_kg, fuel_high_kg,
-            metered_kg, CASE WHEN cause <> '' THEN cause {old_causes} ELSE '' END AS cause FROM fuel""",
+        "v_fuel": f"""{span}, engine, kind, activity, fuel_kg, fuel_l, co2_kg,
+            replay AND coalesce(derived, '') = '' AS replay, fuel_low_kg, fuel_high_kg, metered_kg,
+            CASE WHEN cause <> '' THEN cause {old_causes} ELSE '' END AS cause, coalesce(derived, '') AS derived
+            FROM fuel""",
+        "v_fuel_received": f"""{received}, false AS overlapped FROM fuel WHERE NOT replay AND coalesce(derived, '') = ''
+            UNION ALL SELECT {received}, true FROM overlapped_fuel""",
         "v_trips": f"{span}, distance_nm, {activities}, {marks} FROM trips",
         "v_alerts": f"{span}, kind, subject, message FROM alerts",
         "v_vessels": f"""vessel, {time("last_contact_s")} AS last_contact, backlog,
@@ -61,7 +66,9 @@ def view_statements(dialect: str) -> list[str]:
             (SELECT coalesce(sum(lost_records), 0) FROM deliveries WHERE deliveries.vessel = contacts.vessel)
                 AS lost_records,
             (SELECT count(*) FROM newer_records WHERE newer_records.vessel = contacts.vessel AND {IS_UNREAD})
-                AS unread_records
+                AS unread_records,
+            (SELECT count(*) FROM held_records WHERE held_records.vessel = contacts.vessel AND correction IS NULL)
+                AS misdated_records
             FROM contacts""",
     }
     # On PostgreSQL, dropping a view would drop its users' rights, and fail if a view of theirs is built on it.

@@ -1,21 +1,24 @@
 """One transaction's worth of arrivals, from any number of vessels."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Table, func, inspect, select
 
 from edge.records.status import Status
-from edge.records.types import Seconds, Summary
+from edge.records.types import Seconds
 from edge.shore import newer, schema
 from edge.shore.database import insert_into, upsert
 from edge.shore.deliveries import Deliveries
 from edge.shore.presence import Contact
 from edge.shore.record_rows import Row, row_of
-from edge.shore.seconds import write_seconds
-from edge.shore.spans import end_of, write_spans
+from edge.shore.seconds import rows_of_seconds
+from edge.shore.spans import Span, read_rows, span_of
+from edge.shore.tables import TABLES, Tables, note_changes
+from edge.shore.timeline.stored import StoredTimeline
 from edge.wire.messages import Batch, Receipt, ReceiptRequest
 from edge.wire.newer import NewerRecord, WireRecord, known_part
 
@@ -48,7 +51,7 @@ def write(connection: Connection, arrivals: Arrivals) -> list[Receipt]:
     _write_contacts(connection, arrivals)
     if later := [(vessel, one, replay) for vessel, one, replay in arrivals.records if isinstance(one, NewerRecord)]:
         newer.keep(connection, later)
-    _write_records(connection, arrivals.records)
+    _write_records(connection, arrivals.records, arrivals.now_s)
     for reject in arrivals.rejects:
         _set_aside(connection, arrivals.now_s, *reject)
     outboxes = [batch.outbox for _, batch in arrivals.batches] + [ask.outbox for _, ask in arrivals.requests]
@@ -88,35 +91,37 @@ def _write_contacts(connection: Connection, arrivals: Arrivals) -> None:
         )
 
 
-def _write_records(connection: Connection, records: list[tuple[str, WireRecord, bool]]) -> None:
+def _write_records(connection: Connection, records: list[tuple[str, WireRecord, bool]], now_s: int) -> None:
     blocks: list[tuple[str, Seconds, bool]] = []
-    summaries: dict[type[Summary], list[Row]] = {}
+    rows: dict[Table, list[Row]] = {}
     for vessel, record, replay in records:
         if isinstance(record, Seconds):
             blocks.append((vessel, record, replay))
         elif (known := known_part(record)) is not None:
-            summaries.setdefault(type(known), []).append(row_of(vessel, known, replay))
+            rows.setdefault(schema.RECORD_TABLES[type(known)], []).append(row_of(vessel, known, replay))
     if blocks:
-        write_seconds(connection, blocks)
-    hours: set[tuple[str, int]] = set()
-    for kind, rows in summaries.items():
-        if "end_s" in (table := schema.RECORD_TABLES[kind]).c:
-            # In slices, because each row is compared with all the others of its engine.
-            for at in range(0, len(rows), 500):
-                changed = write_spans(connection, table, rows[at : at + 500])
-                hours.update((row["vessel"], hour) for row in changed for hour in _hours(row["start_s"], end_of(row)))
-        else:
-            upsert(connection, table, rows)
-            hours.update((row["vessel"], hour) for row in rows for hour in _hours(row["time_s"], row["time_s"] + 1))
-    _note_changes(connection, hours)
+        rows[schema.seconds] = rows_of_seconds(connection, blocks)
+    if rows:
+        tables = Tables(connection, {vessel for vessel, _, _ in records}, now_s)
+        tables.receive(rows)
+        tables.finish()
 
 
-def read_newer_again(connection: Connection, vessel: str, from_s: int) -> int | None:
+@contextmanager
+def locked_tables(connection: Connection, vessel: str, now_s: int) -> Iterator[Tables]:
+    """To change one vessel's stored records, while nothing of hers can arrive."""
+    _lock_contacts(connection, {vessel})
+    tables = Tables(connection, [vessel], now_s)
+    yield tables
+    tables.finish()
+
+
+def read_newer_again(connection: Connection, vessel: str, from_s: int, now_s: int) -> int | None:
     """Store what this version can read of some records that another kept. Returns the time to go on from, if any."""
     _lock_contacts(connection, {vessel})
     rows = newer.kept_by_other_versions(connection, vessel, from_s, _READ_AGAIN_AT_ONCE)
     unread: list[tuple[str, WireRecord, bool]] = []
-    hours: set[tuple[str, int]] = set()
+    filled_in: list[Span] = []
     for kept in rows:
         if (known := newer.read_again(connection, kept)) is None:
             continue
@@ -124,37 +129,31 @@ def read_newer_again(connection: Connection, vessel: str, from_s: int) -> int | 
             unread.append((vessel, known, kept.replay))
         else:
             newer.fill_in(connection, kept, known)
-            hours.update((vessel, hour) for hour in _hours(kept.start_s, kept.end_s))
-    _write_records(connection, unread)
-    _note_changes(connection, hours)
+            filled_in.append((kept.start_s, kept.end_s))
+    _write_records(connection, unread, now_s)
+    note_changes(connection, {vessel: filled_in})
     return rows[-1].start_s if len(rows) == _READ_AGAIN_AT_ONCE else None
 
 
 def forget_replays(connection: Connection, vessel: str) -> int:
-    count, hours = 0, set[tuple[str, int]]()
-    for table in (*schema.RECORD_TABLES.values(), schema.seconds):
-        replayed, c = (table.c.vessel == vessel, table.c.replay), table.c
-        if table is not schema.seconds:
-            times = (c.start_s, c.end_s) if "end_s" in c else (c.time_s.label("start_s"),)
-            for row in map(dict, connection.execute(select(*times).where(*replayed)).mappings()):
-                hours.update((vessel, hour) for hour in _hours(row["start_s"], end_of(row)))
+    """Also works on a database of release 0.1.0, which has no timeline to mend."""
+    _lock_contacts(connection, {vessel})
+    is_migrated, count = inspect(connection).has_table(schema.held_records.name), 0
+    gone: list[Row] = []
+    for table in (*TABLES, *[schema.held_records] * is_migrated):
+        c = table.c
+        replayed = [c.vessel == vessel, c.replay]
+        if is_migrated and table is schema.fuel:
+            replayed.append(func.coalesce(c.derived, "") == "")
+        if table in schema.RECORD_TABLES.values():
+            columns = (c[name] for name in ("time_s", "start_s", "end_s", "engine") if name in c)
+            gone += read_rows(connection, select(*columns).where(*replayed))
         count += connection.execute(table.delete().where(*replayed)).rowcount
-    _note_changes(connection, hours)
+    timeline = StoredTimeline(connection, vessel)
+    if is_migrated:
+        timeline.resettle(row for row in gone if "engine" in row)
+    note_changes(connection, {vessel: [*map(span_of, gone), *timeline.changed]})
     return count + newer.forget_replays(connection, vessel)
-
-
-def _note_changes(connection: Connection, hours: set[tuple[str, int]]) -> None:
-    if hours:
-        table = schema.changed_hours
-        insert = insert_into(connection, table).values(revision=1)
-        counting = insert.on_conflict_do_update(
-            index_elements=table.primary_key, set_={"revision": table.c.revision + 1}
-        )
-        connection.execute(counting, [{"vessel": vessel, "hour_s": hour_s} for vessel, hour_s in sorted(hours)])
-
-
-def _hours(start_s: int, end_s: int) -> Iterable[int]:
-    return range(start_s - start_s % 3600, end_s, 3600)
 
 
 def _set_aside(

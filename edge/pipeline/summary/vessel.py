@@ -1,14 +1,16 @@
 """The Vessel record, which says what the other records were made with."""
 
 from collections.abc import Iterable
+from math import isfinite
 
 from msgspec import Struct
 
 from edge import __version__
 from edge.config.load import Config
+from edge.pipeline.account.plant import plant_of
 from edge.pipeline.stage import Stage
 from edge.records.channels import channel, column_order
-from edge.records.types import Minute, Vessel
+from edge.records.types import EngineSetup, MeterSetup, Minute, Vessel
 
 
 class VesselRecordsState(Struct):
@@ -60,4 +62,10 @@ class VesselRecords(Stage):
             list(map(channel, self.state.names)),
             *self._made_with,
             vessel.displacement_t,
+            list(map(self._setup_of, self._config.consumers)),
         )
+
+    def _setup_of(self, engine: str) -> EngineSetup:
+        plant = plant_of(self._config, engine, model_id="")
+        meters = [MeterSetup(meter.name, meter.sign, meter.counter_id) for meter in plant.meters]
+        return EngineSetup(engine, meters, round(plant.ceiling_kg_h, 3) if isfinite(plant.ceiling_kg_h) else None)

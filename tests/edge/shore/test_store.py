@@ -51,7 +51,8 @@ def test_a_period_gets_all_that_reaches_into_it_and_the_vessel_record_in_force(s
     start_s = T0 + 100_000
     inside = [make_vessel(T0 + 5), make_fuel(T0, start_s + 1), make_fuel(start_s - 30, engine="gen"), Trip(T0)]
     inside += [make_minute(start_s - 40), make_seconds(start_s, 100)]
-    outside = [make_vessel(T0), make_fuel(T0, start_s, "stbd"), make_fuel(start_s + 100), make_seconds(start_s - 9, 9)]
+    outside = [make_vessel(T0), make_fuel(T0, start_s, "stbd"), make_fuel(start_s + 100, engine="aux")]
+    outside += [make_seconds(start_s - 9, 9)]
     store.add("tug-01", inside + outside)
     assert content(store.records("tug-01", start_s, start_s + 100)) == content(inside)
     assert {type(record) for record in store.records("tug-01", types=[Fuel, Vessel])} == {Fuel, Vessel}
@@ -76,13 +77,6 @@ def test_the_end_of_a_trip_or_alert_wins_in_either_order(store):
             for records in calls:
                 store.add(f"{name}{replay}", records, replay)
             assert content(store.records(f"{name}{replay}")) == content(ended)
-
-
-def test_live_fuel_that_a_clock_step_dates_twice_is_all_kept(store):
-    records = [make_fuel(T0, fuel_kg=1.0), make_fuel(T0, fuel_kg=2.0), make_fuel(T0 + 30, fuel_kg=4.0)]
-    for record in records + records:
-        store.add("tug-01", [record])
-    assert query(store, "SELECT sum(fuel_kg) FROM v_fuel") == [(7.0,)]
 
 
 def test_each_hour_that_a_write_changes_is_noted(store):

@@ -1,0 +1,131 @@
+"""Putting rows into the record tables, each by its own rules, and noting which hours they change."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import json
+from sqlalchemy import ColumnElement, Connection, Table, func, select, true
+
+from edge.shore import schema
+from edge.shore.changed_days import hours_to_note
+from edge.shore.database import insert_into
+from edge.shore.events import end_orphans, write_events
+from edge.shore.held import HeldRecords
+from edge.shore.record_rows import Row, upsert_if
+from edge.shore.seconds import write_seconds
+from edge.shore.spans import Span, delete_rows, read_rows, span_of
+from edge.shore.timeline.derive import LONGEST_S
+from edge.shore.timeline.stored import StoredTimeline, insert_settled
+
+_EVENTS = (schema.trips, schema.alerts)
+# Vessel records come first, because settling fuel reads them.
+TABLES = (*schema.RECORD_TABLES.values(), schema.seconds)
+PAGE_ROWS = 5_000
+
+
+class Tables:
+    """For one transaction, which holds the locks of these vessels. Call `finish` last."""
+
+    def __init__(self, connection: Connection, vessels: Iterable[str], now_s: int) -> None:
+        self.connection, self.held = connection, HeldRecords(connection, vessels, now_s)
+        self._changed: dict[str, list[Span]] = defaultdict(list)
+        self._may_have_orphans: set[tuple[str, Table]] = set()
+
+    def receive(self, rows: Mapping[Table, list[Row]]) -> None:
+        """Arrivals, whose dates have yet to be checked."""
+        for table in filter(rows.get, TABLES):
+            self._store(table, self.held.screen(table, rows[table]))
+            if table in _EVENTS:
+                vessels = {
+                    row["vessel"] for row in rows[table] if row["end_s"] is None or row["vessel"] in self.held.vessels
+                }
+                self._may_have_orphans.update((vessel, table) for vessel in vessels)
+
+    def release(self, vessel: str, *conditions: ColumnElement[bool]) -> Iterable[tuple[Table, list[Row]]]:
+        """Move held records back into their tables, a page at a time, and give each page."""
+        c = schema.held_records.c
+        query = select(schema.held_records).where(c.vessel == vessel, c.end_s - c.start_s <= LONGEST_S, *conditions)
+        for table in TABLES:
+            from_s = 0
+            pages = query.where(c.home == table.name).order_by(c.start_s).limit(PAGE_ROWS)
+            while page := read_rows(self.connection, pages.where(c.start_s >= from_s)):
+                delete_rows(self.connection, schema.held_records, page)
+                if table is schema.vessel_records:  # their copies, which were dated by shore's clock
+                    copies = [{"vessel": vessel, "time_s": one["held_s"]} for one in page]
+                    delete_rows(self.connection, table, copies)
+                blank = dict.fromkeys(table.c.keys())
+                rows, from_s = [blank | json.decode(one["fields"]) for one in page], page[-1]["start_s"]
+                self._store(table, rows, may_release=False)
+                yield table, rows
+
+    def note(self, vessel: str, spans: Iterable[Span]) -> None:
+        self._changed[vessel] += spans
+
+    def note_timeline(self, timeline: StoredTimeline) -> None:
+        self.note(timeline.vessel, timeline.changed)
+        if timeline.was_resettled:
+            self._may_have_orphans.update((timeline.vessel, table) for table in _EVENTS)
+
+    def finish(self) -> None:
+        for vessel, table in self._may_have_orphans:
+            self.note(vessel, end_orphans(self.connection, table, vessel))
+        note_changes(self.connection, self._changed)
+
+    def _store(self, table: Table, rows: list[Row], may_release: bool = True) -> None:
+        if table is schema.seconds:
+            write_seconds(self.connection, rows)
+            return
+        by_vessel: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            by_vessel[row["vessel"]].append(row)
+        if table is schema.fuel:
+            self._store_fuel(by_vessel, may_release)
+        elif table in _EVENTS:
+            for vessel, own in by_vessel.items():
+                self.note(vessel, write_events(self.connection, table, vessel, own))
+        else:
+            upsert_if(self.connection, table, rows, _is_minute_as_good if table is schema.minutes else lambda _: true())
+            for vessel, own in by_vessel.items():
+                self.note(vessel, map(span_of, own))
+                if table is schema.vessel_records:
+                    timeline = StoredTimeline(self.connection, vessel)
+                    timeline.note_vessel_records([row["time_s"] for row in own])
+                    self.note_timeline(timeline)
+
+    def _store_fuel(self, by_vessel: Mapping[str, list[Row]], may_release: bool) -> None:
+        timelines = [StoredTimeline(self.connection, vessel) for vessel in by_vessel]
+        sorted_out = [timeline.sort_out(by_vessel[timeline.vessel]) for timeline in timelines]
+        insert_settled(self.connection, [row | {"derived": ""} for plain, _ in sorted_out for row in plain])
+        for timeline, (plain, others) in zip(timelines, sorted_out, strict=True):
+            timeline.add(others)
+            self.note(timeline.vessel, map(span_of, plain))
+            self.note_timeline(timeline)
+            live = [row for row in others if may_release and not row["replay"]]
+            if span := self.held.vouched_for(timeline.vessel, live):
+                c = schema.held_records.c
+                for _ in self.release(
+                    timeline.vessel, c.correction.is_(None), c.start_s >= span[0], c.end_s <= span[1]
+                ):
+                    pass
+
+
+def note_changes(connection: Connection, spans: Mapping[str, list[Span]]) -> None:
+    """By vessel. Call it after the rows have been written or removed."""
+    hours = [
+        {"vessel": vessel, "hour_s": hour_s}
+        for vessel in sorted(spans)
+        for hour_s in sorted(hours_to_note(connection, vessel, spans[vessel]))
+    ]
+    if hours:
+        table = schema.changed_hours
+        insert = insert_into(connection, table).values(revision=1)
+        more = {"revision": table.c.revision + 1}
+        connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=more), hours)
+
+
+def _is_minute_as_good(new: Any) -> Any:
+    """A gateway that is put back closes the minute of its backup again, with fewer rows."""
+    old = schema.minutes.c
+    is_as_well_dated = func.coalesce(old.clock_unverified, False) | ~func.coalesce(new.clock_unverified, False)
+    return (new["rows"] >= old["rows"]) & is_as_well_dated

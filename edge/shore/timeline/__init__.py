@@ -1,0 +1,1 @@
+"""Each engine's one timeline ashore. Read `engines`, `counters`, `pieces` and `derive`, then `stored` for the SQL."""

@@ -1,0 +1,71 @@
+"""Settling the fuel that release 0.1.0 stored, before an upgrade or while one was rolled back."""
+
+from sqlalchemy import Connection, and_, select, text
+
+from edge.shore import schema
+from edge.shore.held import is_misdated, latest_true_s
+from edge.shore.record_rows import Row
+from edge.shore.spans import delete_rows, read_rows, span_of
+from edge.shore.tables import PAGE_ROWS, TABLES, Tables
+from edge.shore.timeline.stored import BRIEF_COLUMNS, StoredTimeline
+
+_FUEL = schema.fuel.c
+_IS_UNSETTLED = text(schema.IS_UNSETTLED)
+
+
+def unsettled_vessels(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(_FUEL.vessel).where(_IS_UNSETTLED).distinct()))
+
+
+def settle_some(tables: Tables, vessel: str, from_s: int, now_s: int) -> int | None:
+    """Treat a page of rows as if they arrived now. Returns the time to go on from, until all are done."""
+    connection, latest_s = tables.connection, latest_true_s(now_s)
+    is_unsettled = and_(_FUEL.vessel == vessel, _IS_UNSETTLED, _FUEL.start_s >= from_s)
+    in_order = select(_FUEL.start_s).where(is_unsettled).order_by(_FUEL.start_s)
+    last_s = connection.scalar(in_order.offset(PAGE_ROWS).limit(1))
+    in_page = is_unsettled if last_s is None else is_unsettled & (_FUEL.start_s <= last_s)
+    rows = read_rows(connection, select(*(_FUEL[name] for name in BRIEF_COLUMNS)).where(in_page))
+    timeline = StoredTimeline(connection, vessel)
+    believed = [row for row in rows if not is_misdated(row, latest_s)]
+    # Nearly all just follow one another, and need only be marked.
+    plain, _ = timeline.sort_out(believed)
+    if len(plain) < len(rows):
+        plain_ids = set(map(id, plain))
+        keys = {_key_of(row) for row in rows if id(row) not in plain_ids}
+        others = [row for row in read_rows(connection, select(schema.fuel).where(in_page)) if _key_of(row) in keys]
+        delete_rows(connection, schema.fuel, others)
+        tables.note(vessel, map(span_of, others))
+    else:
+        others = []
+    connection.execute(schema.fuel.update().where(in_page).values(derived=""))
+    # Release 0.1.0 deletes a derived interval when a record comes for any part of it.
+    starts = {(row["engine"], row["start_s"]) for row in plain}
+    timeline.resettle(row for row in plain if (row["engine"], row["end_s"]) not in starts)
+    tables.note_timeline(timeline)
+    if len(believed) < len(rows):
+        _refuse_other_records(tables, vessel, latest_s)
+    tables.receive({schema.fuel: others})
+    return None if last_s is None else last_s + 1
+
+
+def _refuse_other_records(tables: Tables, vessel: str, latest_s: float) -> None:
+    for table in TABLES:
+        if table is schema.fuel:
+            continue
+        c = table.c
+        times = [c[name] for name in ("time_s", "start_s", "end_s") if name in c]
+        for time in times if latest_s < float("inf") else ():
+            query = select(table).where(c.vessel == vessel, time > int(latest_s)).limit(PAGE_ROWS)
+            if table is schema.vessel_records:  # one must stay, to say what she is
+                earlier = select(c.time_s).where(c.vessel == vessel, time <= int(latest_s)).limit(1)
+                if tables.connection.scalar(earlier) is None:
+                    continue
+            while rows := read_rows(tables.connection, query):
+                delete_rows(tables.connection, table, rows)
+                tables.held.hold(table, rows)
+                if table is not schema.seconds:
+                    tables.note(vessel, map(span_of, rows))
+
+
+def _key_of(row: Row) -> tuple[int, str, int]:
+    return row["start_s"], row["engine"], row["digest"]
