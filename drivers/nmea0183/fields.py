@@ -5,8 +5,9 @@ its `is_valid` passes a simulator's fix and refuses a good RMC of version 4.1, s
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
+from json import dumps
 from math import isnan, nan
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ _FLAG_SCOPES = {
 }
 # A unit, or a side, follows its number, but for those in _DISTANT_UNITS.
 _UNIT_FIELD = re.compile(
-    r"(?!cog_unit|angle_units)(units?|unit_\w+|\w+_units?|\w_celsius|\w+_(miles|kts|kmph)_sym|trip_\w+_miles"
+    r"(?!cog_unit)(units?|unit_\w+|\w+_units?|\w_celsius|\w+_(miles|kts|kmph)_sym|trip_\w+_miles"
     r"|feets|meters|fathoms|inches|bars|knots|kilometers|km)"
 )
 _DISTANT_UNITS = {
@@ -58,7 +59,6 @@ _DISTANT_UNITS = {
     **dict.fromkeys(("TTM.distance", "TTM.speed", "TTM.dist_cpa"), "dist_unit"),
     **dict.fromkeys(("APA.cross_track_err_mag", "APB.cross_track_err_mag"), "cross_track_unit"),
     "XTE.cross_track_err_dist": "dist_units",
-    "TTM.time_cpa": "",
 }
 _SIDE_FIELD = re.compile(r"(dev|var|mag_var|correction|cte_correction)_dir|l_r|dir_steer|direction")
 _SIGNS = {"E": 1, "R": 1, "W": -1, "L": -1}
@@ -68,6 +68,7 @@ _SUBJECT_FIELDS = ("source", "engine_no", "reference", "target_number", "msg_num
 _NO_NUMBER = re.compile(
     r"_.*|(\w+_)?(lat|lon)(_next)?(_dir\w*)?|timestamp|datestamp|time|date|(\w+_)?(type|sym|ref)|subtype|true|magnetic"
     r"|hdg_true|source|reference|nav_status|mplaceholder"
+    r"|\w*waypoint_\w+|\w*name|text|lock_flag|cog_unit|course_true"
 )
 
 # What a unit's letter may stand for. The kind of quantity tells which.
@@ -150,8 +151,10 @@ def parse_line(line: str) -> tuple[Parsed, ...]:
 
 @cache
 def _kinds() -> dict[str, Any]:
-    known = pynmea2.TalkerSentence.sentence_types | pynmea2.ProprietarySentence.sentence_types
-    return {name: kind for name, kind in sorted(known.items()) if kind.fields}
+    known = pynmea2.NMEASentence.__subclasses__()
+    for kind in known:  # a maker's sentences are subclasses of the maker's own class
+        known += kind.__subclasses__()
+    return {kind.__name__: kind for kind in sorted(known, key=lambda kind: kind.__name__) if kind.fields}
 
 
 def sentence_kinds() -> list[str]:
@@ -180,24 +183,35 @@ def number_fields(kind: str) -> list[str]:
     ]
 
 
-def describe(line: str) -> list[str]:
-    """For each sentence that pynmea2 knows: its title, and then each reading as the keys of a named channel."""
-    lines = []
-    for parsed in parse_line(line):
-        found: dict[str, Number | None] = {}
-        if parsed.kind == "XDR":
-            for kind, name in zip(parsed.message.data[::4], parsed.message.data[3::4], strict=False):
-                keys = f'xdr = "{name.strip()}", where = {{ type = "{kind}" }}'
-                found[keys] = next(parsed.transducers(name.strip(), {"type": kind}), None)
-        else:
-            for name in number_fields(parsed.kind):
-                found[f'sentence = "{parsed.kind}", field = "{name}"'] = parsed.number(name, {})
-        title = (type(parsed.message).__doc__ or "").strip().partition("\n")[0].strip()
-        lines.append(f"{parsed.address}: {title or parsed.kind}")
-        for keys, number in found.items():
-            if number and not isnan(number.value) and keys.isprintable():
-                lines.append(f"  {{ {keys} }} reads {number.value:.10g} {' or '.join(number.units or ())}".rstrip())
-    return lines
+def describe(lines: Iterable[str]) -> list[str]:
+    """For each sentence that pynmea2 knows: its title, and its latest readings under the keys of a named channel."""
+    found: dict[str, dict[str, str]] = {}
+    for parsed in (parsed for line in lines for parsed in parse_line(line)):
+        title = " ".join((type(parsed.message).__doc__ or "").strip().partition("\n")[0].split())
+        readings = found.setdefault(f"{parsed.address}: {title or parsed.kind}", {})
+        for keys, number in _all_numbers(parsed):
+            if number and not isnan(number.value):
+                readings[keys] = f"{number.value:.10g} {' or '.join(number.units or ())}".rstrip()
+    return [
+        text
+        for title, readings in found.items()
+        for text in (title, *(f"  {{ {keys} }} reads {reading}" for keys, reading in readings.items()))
+    ]
+
+
+def _all_numbers(parsed: Parsed) -> Iterator[tuple[str, Number | None]]:
+    """Each with the keys that pick it out, as TOML. What a sensor sent is escaped, as it is bound for a terminal."""
+    data = parsed.message.data
+    if parsed.kind == "XDR":
+        for kind, name in zip(map(str.strip, data[::4]), map(str.strip, data[3::4]), strict=False):
+            keys = f"xdr = {dumps(name)}, where = {{ type = {dumps(kind)} }}"
+            yield keys, next(parsed.transducers(name, {"type": kind}), None) if name else None
+        return
+    texts = zip(field_names(parsed.kind), data, strict=False)
+    subject = ", ".join(f"{name} = {dumps(text.strip())}" for name, text in texts if name in _SUBJECT_FIELDS)
+    where = f", where = {{ {subject} }}" if subject else ""
+    for name in number_fields(parsed.kind):
+        yield f'sentence = "{parsed.kind}", field = "{name}"{where}', parsed.number(name, {})
 
 
 def _number(text: str) -> float:

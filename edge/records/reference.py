@@ -1,6 +1,6 @@
 """The manual's channel page, made from the channel table."""
 
-from edge.records.channels import QUALITY_MEANINGS, TABLE, Channel
+from edge.records.channels import BY_UNIT, QUALITY_MEANINGS, TABLE, Channel
 
 
 def _row(entry: Channel) -> str:
@@ -18,11 +18,20 @@ def page() -> str:
         "# Channels",
         "",
         f"A reading outside its range is unknown, and so is one older than {usual_s} s ({longer}).",
-        "`<name>` is a shaft, a meter or an engine.",
+        "`<name>` is a shaft, a meter, an engine or a tank.",
         "",
         "| Channel | Unit | Range | Resolution | |",
         "|---|---|---|---|---|",
         *map(_row, TABLE),
+        "",
+        "## Named channels",
+        "",
+        "The config can [name any other reading](other-readings.md#named-channels). Its name ends in its unit.",
+        "The longest ending that fits decides, here and in the table above.",
+        "",
+        "| Channel | Unit | Range | Resolution | |",
+        "|---|---|---|---|---|",
+        *map(_row, BY_UNIT),
         "",
         "## Quality",
         "",

@@ -17,9 +17,9 @@ from filters.kalman import Kalman
 from filters.stream import Filter
 
 # By unit. However quiet a sensor has been, a departure smaller than this may be real, or one step of a coarse reading.
-LEAST_SPIKE = {"kg/h": 2.0, "rpm": 10.0, "%": 5.0, "kn": 1.0, "m/s": 3.0, "m": 1.0, "deg": 15.0}
+LEAST_SPIKE = {"kg/h": 2.0, "L/h": 2.0, "rpm": 10.0, "%": 5.0, "kn": 1.0, "m/s": 3.0, "m": 1.0, "deg": 15.0}
 # By unit. Before a sensor's noise is known, a departure larger than this is taken to be more than noise.
-SURE_SPIKE = {"kg/h": 20.0, "rpm": 10.0, "%": 10.0, "kn": 1.5, "m/s": 5.0, "m": 2.0, "deg": 30.0}
+SURE_SPIKE = {"kg/h": 20.0, "L/h": 20.0, "rpm": 10.0, "%": 10.0, "kn": 1.5, "m/s": 5.0, "m": 2.0, "deg": 30.0}
 # An angle is filtered as a vector of this length, so that a small change of it still measures in degrees.
 _RADIUS = 180 / np.pi
 

@@ -14,6 +14,7 @@ from models.hull.particulars import outside_method
 from models.propeller import OVERSPEED_RATIO
 
 TOP_FROUDE = 0.4  # about the most that a displacement hull makes
+_HULL_INPUTS = ("draft_m", "wave_height_m")
 _TURNING_RPM = 1.0  # from here on, a shaft with no rated speed takes a share of the burn
 
 
@@ -26,7 +27,14 @@ def water_speed_kn(rows: Rows) -> Floats:
 def model_inputs(config: Config, rows: Rows, names: Iterable[str]) -> dict[str, Floats]:
     """The columns that a model asks for, with the config's constants where no sensor gives them."""
     constants = vessel_constants(config)
-    return {name: np.full(len(rows), constants[name]) if name in constants else rows.value(name) for name in names}
+
+    def column(name: str) -> Floats:
+        if name not in constants and name not in config.channels:
+            return rows.value(name)
+        read = rows.values.get(name, np.full(len(rows), np.nan))
+        return np.where(np.isnan(read), constants.get(name, np.nan), read)
+
+    return {name: column(name) for name in names}
 
 
 class Expectation:
@@ -36,6 +44,7 @@ class Expectation:
         self._config, self._drives = config, drives
         self._shafts = rated_shafts(config)
         self._hull = None if config.shafts else hull_drive(config, "speed_kn")
+        self._weather = [*TRUE_WIND, *{*vessel_constants(config), *(config.channels.keys() & _HULL_INPUTS)}]
         self._trained = trained
         self._live_notices: list[str] = []
         self.is_possible = bool(self._trained or self._shafts or self._hull)
@@ -77,7 +86,9 @@ class Expectation:
 
     def _day_one(self, drive: Drive, rows: Rows) -> Floats:
         if self._hull:
-            weather = model_inputs(self._config, rows, [*TRUE_WIND, *vessel_constants(self._config)])
+            weather = model_inputs(self._config, rows, self._weather)
+            if "draft_m" in weather:  # while its sensor is silent
+                weather["draft_m"] = np.nan_to_num(weather["draft_m"], nan=self._hull.hull.draft_m)
             return self._hull.fuel_kg_h({"speed_kn": water_speed_kn(rows), **weather})
         if not drive.shafts or not self._shafts.keys() >= set(drive.shafts):
             return np.full(len(rows), np.nan)

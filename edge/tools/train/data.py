@@ -7,6 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from edge.capture.reader import is_recording
+from edge.config.ecus import ecu_channels
+from edge.config.load import Config
 from edge.errors import UserError
 from edge.records.channels import ACTIVITIES
 from edge.records.types import Floats
@@ -49,13 +51,14 @@ def is_default_input(name: str) -> bool:
 def read_data(path: Path, layout: Layout) -> Data:
     """The target, the named inputs and the default inputs, as far as the file has them."""
     named = {column_key(name): name for name in (*layout.inputs, layout.target)}
+    other_revs = _revs_of_no_shaft(layout.config)
 
     def name_of(column: str) -> str | None:
         found = channel_named(column) or ""
         is_wanted = (
             is_default_input(found) or found in _ALWAYS_READ or (found in _FOR_SPEED and layout.target in SPEEDS)
         )
-        return named.get(column_key(column)) or (found if is_wanted else None)
+        return named.get(column_key(column)) or (found if is_wanted and found not in other_revs else None)
 
     if path.is_dir():
         path = path / "samples.csv"
@@ -75,8 +78,19 @@ def read_data(path: Path, layout: Layout) -> Data:
     return Data(time_s, _convert(table, sources), table.names, sources)
 
 
+def _revs_of_no_shaft(config: Config) -> set[str]:
+    """A generator's revs say nothing of propulsion, and a main engine's repeat those of its shaft."""
+    revs = {
+        column
+        for name, engine in config.engines.items()
+        if engine.ecu and (config.shafts or engine.role != "propulsion")
+        for column in ecu_channels(config, name)["rpm"]
+    }
+    return revs - {f"{name}_rpm" for name in config.shafts}
+
+
 def _convert(table: Table, sources: dict[str, Source]) -> dict[str, Floats]:
-    amounts = [name for name, source in sources.items() if is_amount(source)]
+    amounts = [name for name, source in sources.items() if is_amount(name, source)]
     if amounts and STEAMING not in sources:
         if (found := table.find(*_STEAMING_NAMES)) is None:
             raise UserError(

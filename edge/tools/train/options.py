@@ -24,7 +24,7 @@ def add_table_options(parser: ArgumentParser) -> None:
 def mapped_sources(args: Namespace, config: Config) -> dict[str, Source]:
     sources: dict[str, Source] = {}
     for text in args.map:
-        name, source = parse_map(text, config.vessel.stated_density_kg_m3)
+        name, source = parse_map(text, config.vessel.stated_density_kg_m3, config.channels)
         if sources.setdefault(name, source) != source:
             raise UserError(f"--map names {name} twice. To add columns up, write {name}=FIRST+SECOND.")
     return sources

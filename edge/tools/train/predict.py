@@ -51,7 +51,7 @@ def predict_table(
     # In the unit of this table's fuel, or else of the table that the model was trained on.
     source = (card.sources | data.sources).get(card.target, Source(()))
     results /= source.factor
-    if is_amount(source):
+    if is_amount(card.target, source):
         results *= data.columns.get(STEAMING, 24.0)
     _write(out, data.time_s, results, flags)
     counts = ", ".join(f"{int((flags == flag).sum()):,} {flag}" for flag in ("ok", "fallback", "unknown"))

@@ -24,6 +24,7 @@ NOON_RANGES = {"_rpm": (0.4, 1.8), "_kn": (0.35, 1.8), "_kg_h": (0.1, 3.0), "dra
 DEAD_SHARE = 0.01  # of a high reading
 STUCK_ROWS = 12
 STUCK_S = 600
+_FUEL = ("_kg_h", "_reported_l_h", "_reported_total_l")
 
 
 class Prepared(Struct):
@@ -110,7 +111,7 @@ def choose_inputs(data: Data, request: Request) -> list[str]:
     target_source = request.sources.get(request.target)
     own = {column_key(name) for name in (request.target, *(target_source.columns if target_source else ()))}
     for name in request.inputs:
-        if column_key(name) in own or name.startswith(("activity", "expected_")) or name.endswith("_kg_h"):
+        if column_key(name) in own or name.startswith(("activity", "expected_")) or name.endswith(_FUEL):
             raise UserError(f"--input {name}: is the target or is derived from fuel, so it would give the answer away.")
     if any(map(is_default_input, request.inputs)):
         return request.inputs

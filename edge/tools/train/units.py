@@ -1,10 +1,13 @@
 """The channels that a table can be mapped to, and the units that it may have them in."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from edge.config.strict import suggestion
+from edge.config.units import conversions_to
 from edge.errors import UserError
-from edge.records.channels import FIXED_NAMES, Channel, channel
+from edge.records.channels import FIXED_NAMES, Channel, channel, is_built_in, is_channel
 from edge.records.types import Floats
 from edge.tables.read import column_key
 from models.file import Source
@@ -31,19 +34,17 @@ _SPELLINGS |= {"mt": "t", "tonnes": "t", "hr": "h", "hours": "h"}
 
 
 def known_channel(name: str) -> Channel | None:
-    try:
-        return _TABLE_ONLY.get(name) or channel(name)
-    except KeyError:
-        return None
+    """None for a name that only ends in a unit, like a named channel's: in another logger's table it has any range."""
+    return _TABLE_ONLY.get(name) or (channel(name) if is_built_in(name) else None)
 
 
 def unit_of(name: str) -> str:
-    entry = known_channel(name)
+    entry = known_channel(name) or (channel(name) if is_channel(name) else None)
     return entry.unit if entry else ""
 
 
-def parse_map(text: str, density_kg_m3: float) -> tuple[str, Source]:
-    """From CHANNEL=COLUMN[+COLUMN][:UNIT]."""
+def parse_map(text: str, density_kg_m3: float, named: Collection[str] = ()) -> tuple[str, Source]:
+    """From CHANNEL=COLUMN[+COLUMN][:UNIT]. `named` are the config's own channels."""
     name, _, columns = (part.strip() for part in text.partition("="))
     unit = ""
     if ":" in columns and ": " not in columns:
@@ -51,14 +52,18 @@ def parse_map(text: str, density_kg_m3: float) -> tuple[str, Source]:
     parts = tuple(part.strip() for part in columns.split("+"))
     if not name or not all(parts):
         raise UserError(f"--map {text!r}: write it like stw_kn=Speed or 'propulsion_fuel_kg_h=HFO+MGO:t/day'.")
-    if known_channel(name) is None and name != TIME:
-        names = [*FIXED_NAMES, *_TABLE_ONLY, TIME, "shaft_rpm", "shaft_pitch_pct"]
+    if known_channel(name) is None and name not in (TIME, *named):
+        names = [*named, *FIXED_NAMES, *_TABLE_ONLY, TIME, "shaft_rpm", "shaft_pitch_pct"]
         raise UserError(f"--map {text!r}: {name!r} is no channel. {suggestion(name, names)}")
     factors = _factors(unit_of(name), density_kg_m3)
-    unit = "/".join(_SPELLINGS.get(part, part) for part in unit.lower().split("/"))
+    unit = _spelt(unit)
     if unit and unit not in factors:
         raise UserError(f"--map {text!r}: {name} cannot be in {unit!r}. Use one of: {', '.join(factors)}.")
     return name, Source(parts, unit, factors.get(unit, 1.0))
+
+
+def _spelt(unit: str) -> str:
+    return "/".join(_SPELLINGS.get(part, part) for part in unit.lower().split("/"))
 
 
 def _factors(unit: str, density_kg_m3: float) -> dict[str, float]:
@@ -68,13 +73,12 @@ def _factors(unit: str, density_kg_m3: float) -> dict[str, float]:
     if unit in _SPEEDS_MS:
         speeds = {name: factor / _SPEEDS_MS[unit] for name, factor in _SPEEDS_MS.items()}
         return speeds | {BEAUFORT: 1.0} if unit == "m/s" else speeds
-    others = {"m": {"ft": 0.3048}, "deg": {"rad": 180 / np.pi}, "h": {"min": 1 / 60}}
-    return {unit: 1.0} | others.get(unit, {})
+    return {_spelt(other): scale for other, (scale, offset) in conversions_to(unit).items() if not offset}
 
 
-def is_amount(source: Source) -> bool:
+def is_amount(name: str, source: Source) -> bool:
     """Fuel for a whole report, which becomes a rate only with its steaming hours."""
-    return source.unit in ("kg", "t", "l", "m3")
+    return name.endswith("_kg_h") and source.unit in ("kg", "t", "l", "m3")
 
 
 def beaufort_ms(force: Floats) -> Floats:
@@ -87,7 +91,7 @@ def report_unit(target: str, sources: dict[str, Source]) -> tuple[str, float]:
     source = sources.get(target)
     if source is None or not source.unit:
         return unit_of(target), 1.0
-    return (f"{source.unit}/day", 24 / source.factor) if is_amount(source) else (source.unit, 1 / source.factor)
+    return (f"{source.unit}/day", 24 / source.factor) if is_amount(target, source) else (source.unit, 1 / source.factor)
 
 
 def canonical_name(name: str, sources: dict[str, Source]) -> str:
