@@ -110,9 +110,10 @@ class OutboxFile:
 
 
 def connect(path: Path, is_read_only: bool) -> sqlite3.Connection:
-    # A file that is open only for reading cannot take the exclusive lock. Without locks, SQLite still reads the log
-    # that a power cut left, which `immutable` would pass over.
-    uri = path.absolute().as_uri() + ("?mode=ro&vfs=unix-none" if is_read_only else "")
+    # A file that is open only for reading cannot take the exclusive lock, or make a log. Without locks, SQLite still
+    # reads the log that a power cut left, which `immutable` would pass over.
+    reading = "?mode=ro&vfs=unix-none" if Path(f"{path}-wal").exists() else "?mode=ro&immutable=1"
+    uri = path.absolute().as_uri() + (reading if is_read_only else "")
     return sqlite3.connect(uri, timeout=0, isolation_level=None, check_same_thread=False, uri=True)
 
 

@@ -3,6 +3,7 @@
 Nothing tells these apart, so her outbox and captures are neither sent under the new id nor deleted.
 """
 
+import shutil
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
@@ -23,8 +24,7 @@ def put_away(folder: Path, vessel: str, undelivered: int) -> Path:
     place.mkdir(parents=True, exist_ok=True)
     if undelivered:
         (place / _NOTE).write_text(f"{undelivered:,} records of {vessel} had no receipt when this disk got another id")
-    with suppress(FileNotFoundError):
-        (folder / _CAPTURES).rename(place / _CAPTURES)
+    _move_captures(folder, place)
     move(folder / FILE_NAME, place / FILE_NAME)
     return place
 
@@ -33,12 +33,12 @@ def bring_back(folder: Path, vessel: str) -> None:
     """If a vessel's files were put away and the folder has none, she carries on from them."""
     place = _place_of(folder, vessel)
     if (place / FILE_NAME).exists() and not (folder / FILE_NAME).exists():
-        with suppress(OSError):  # there may be none, or newer ones in their place
-            (place / _CAPTURES).rename(folder / _CAPTURES)
+        _move_captures(place, folder)
         (place / _NOTE).unlink(missing_ok=True)
         move(place / FILE_NAME, folder / FILE_NAME)
-        with suppress(OSError):
-            place.rmdir()
+        for emptied in (place / _CAPTURES, place):
+            with suppress(OSError):
+                emptied.rmdir()
 
 
 def undelivered_note(folder: Path) -> str:
@@ -47,6 +47,13 @@ def undelivered_note(folder: Path) -> str:
         text = note.read_text(errors="replace")[:200].strip()
         return f"{text}. They are kept in {note.parent} and are not sent. Once shore has them, delete {_NOTE} there"
     return ""
+
+
+def _move_captures(source: Path, target: Path) -> None:
+    """One at a time, because their folder may be a link or another disk."""
+    for path in sorted(source.glob(f"{_CAPTURES}/*.log.gz")):
+        (target / _CAPTURES).mkdir(exist_ok=True)
+        shutil.move(path, target / _CAPTURES / path.name)
 
 
 def _place_of(folder: Path, vessel: str) -> Path:

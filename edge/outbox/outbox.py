@@ -82,6 +82,7 @@ class Outbox:
         self._used_bytes = self._damaged_bytes = 0
         self._fault = self._damage = self._note = ""
         self._has_read_file = self._closed = False
+        self._runs_as_read: bytes | None = None
         self._save()
 
     @property
@@ -163,9 +164,8 @@ class Outbox:
             for stream, own in self.progress.streams.items():
                 unsent = own.unsent()
                 status.backlog += size(unsent)
-                status.unconfirmed += size(
-                    without(own.sent, self.shores.confirmed(stream, by_absent_too=False), own.evicted)
-                )
+                by_present_shores = self.shores.confirmed(stream, by_absent_too=False)
+                status.unconfirmed += size(without(own.sent, by_present_shores, own.evicted))
                 oldest += [entry.time_s for pair in unsent[:1] for entry in self._entries(stream, pair, 1)]
                 stored += own.next - size(own.evicted)
                 confirmed += size(without(own.confirmed, own.evicted))
@@ -234,8 +234,7 @@ class Outbox:
     def _open_as(self, is_read_only: bool) -> None:
         self._close_file()
         if self._has_read_file:
-            self._file = OutboxFile(self._path, self._wal_bytes, is_read_only)
-            self._unsaved_state |= self._state.keys() - self._file.state.keys()
+            self._open_again(is_read_only)
             return
         folder, own_id = self._path.parent, self.runs.vessel
         if own_id and not is_read_only:
@@ -258,14 +257,25 @@ class Outbox:
             log.warning("this was the storage of %s. Her outbox and captures are now in %s", stored.runs.vessel, place)
             self._open_as(is_read_only)
 
+    def _open_again(self, is_read_only: bool) -> None:
+        file = OutboxFile(self._path, self._wal_bytes, is_read_only)
+        if file.state.get(RUNS) not in (None, self._runs_as_read, self._state[RUNS]):
+            # Such as a disk that was mounted over the folder. Our numbers and checkpoint are not that file's.
+            file.close()
+            self.needs_restart = True
+            raise OSError("another file has taken its place")
+        self._file = file
+        self._unsaved_state |= self._state.keys() - file.state.keys()
+
     def _carry_on(self, stored: Stored, state: State) -> None:
         """Put this run after the stored ones, with whatever it has committed while the file could not be opened."""
         progress, runs, _ = stored
+        self._runs_as_read = state.get(RUNS)
         self.needs_restart = CHECKPOINT in state and CHECKPOINT in self._state
         if self.needs_restart:
             self._state[CHECKPOINT], self._unsaved["fuel"] = state[CHECKPOINT], []
             self.progress.streams["fuel"] = StreamProgress()
-        kept_from = {stream: (without([(0, ENDLESS)], own.evicted))[0][0] for stream, own in progress.streams.items()}
+        kept_from = {stream: without([(0, ENDLESS)], own.evicted)[0][0] for stream, own in progress.streams.items()}
         runs.vessel = self.runs.vessel or runs.vessel
         runs.add(self.run.id, progress.ends())
         runs.forget_evicted(kept_from, _SPARE_RUNS)
@@ -289,12 +299,13 @@ class Outbox:
 
     def _make_room(self, file: OutboxFile, needed: int) -> None:
         excess = self._used_bytes + needed - self._max_bytes
-        if self._damaged_bytes and excess + self._damaged_bytes > 0:
+        is_disk_low = shutil.disk_usage(self._path.parent).free < _LOW_DISK_BYTES
+        if self._damaged_bytes and (is_disk_low or excess + self._damaged_bytes > 0):
             for path in damaged_files(self._path.parent):
                 path.unlink()
             self._damaged_bytes = 0
         is_over_cap = excess > 0
-        if not is_over_cap and shutil.disk_usage(self._path.parent).free < _LOW_DISK_BYTES:
+        if not is_over_cap and is_disk_low:
             excess = 2 * needed - file.reusable_bytes()
         if excess <= 0:
             return

@@ -28,26 +28,31 @@ class ShoreProgress(Struct, omit_defaults=True):
     confirmed: ByStream = {}
     told_evicted: ByStream = {}
     watched: Ranges = []  # serials of runs
-    proof_from: Numbers = {}  # a record from these numbers on reached shore after all those of earlier runs
+    proof_from: Numbers = {}  # a record from these numbers on was made after the last news of an earlier run
     heard_at_minute: int = 0  # the number that the next minute had
     missed: int = 0  # requests in a row that only other shores have answered
 
-    def note(self, run: Run, held: ByStream, lacking: ByStream, evicted: ByStream, ends: Numbers | None) -> None:
-        """Take in a receipt. `held` and `lacking` are both of records that were sent.
-
-        `ends` are the outbox's next numbers if the run is an earlier one.
-        """
-        if any(common(lacking[stream], self.confirmed.get(stream, [])) for stream in STREAMS):
+    def note(self, held: ByStream, lacks: ByStream, evicted: ByStream) -> bool:
+        """Take in a receipt. `held` has only records that were sent. Returns whether any is newly confirmed."""
+        if any(common(lacks[stream], self.confirmed.get(stream, [])) for stream in STREAMS):
             self.confirmed, self.told_evicted, self.watched = {}, {}, []
-        has_news = any(without(held[stream], self.confirmed.get(stream, [])) for stream in STREAMS)
-        self.confirmed = _joined(self.confirmed, held)
+        before, self.confirmed = self.confirmed, _joined(self.confirmed, held)
         self.told_evicted = _joined(self.told_evicted, evicted)
+        return self.confirmed != before
+
+    def watch(self, run: Run, has_news: bool, present: Run, ends: Numbers) -> None:
+        """After a receipt for `run`. `ends` are the outbox's next numbers."""
         serial = [(run.serial, run.serial + 1)]
         if has_news:
             self.watched = union(self.watched, serial)
-            self.proof_from = ends or self.proof_from
-        elif ends and any(common(self.confirmed.get(s, []), [(at, ENDLESS)]) for s, at in self.proof_from.items()):
+            if run != present:
+                self.proof_from = ends
+        elif run != present and any(self._holds_proof(stream, present) for stream in STREAMS):
             self.watched = without(self.watched, serial)
+
+    def _holds_proof(self, stream: Stream, present: Run) -> bool:
+        first = max(self.proof_from.get(stream, 0), present.first(stream))
+        return bool(common(self.confirmed.get(stream, []), [(first, ENDLESS)]))
 
     def runs_in_doubt(self, runs: Runs, progress: Progress, passed_over: Container[int], limit: int) -> list[Run]:
         """Newest first: those with records that were sent or evicted, and of which this shore has said nothing."""

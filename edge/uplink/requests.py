@@ -22,6 +22,7 @@ class _Asked:
 
     run: Run
     at: float
+    span: ByStream
     sent: ByStream  # by then: only these can be confirmed
     losable: ByStream  # the same, less those that another receipt has already reported lacking
     evicted: ByStream
@@ -61,10 +62,10 @@ class Requests:
 
     def make(self, run: Run, in_flight: ByStream, now: float) -> ReceiptRequest:
         self._number += 1
-        request, asked = ReceiptRequest(run.id, self._number, {}, {}, self._replay), _Asked(run, now, {}, {}, {})
+        request, asked = ReceiptRequest(run.id, self._number, {}, {}, self._replay), _Asked(run, now, {}, {}, {}, {})
         for stream, own in self._outbox.progress.streams.items():
             first, end = self._outbox.runs.span(run, stream)
-            span = [(first, end := min(end, own.next))]
+            asked.span[stream] = span = [(first, end := min(end, own.next))]
             asked.sent[stream] = asked.losable[stream] = common(union(own.sent, in_flight[stream]), span)
             asked.evicted[stream] = evicted = common(own.evicted, span)
             request.next[stream] = end - run.offset(stream)
@@ -92,12 +93,13 @@ class Requests:
             answer.held[stream] = without(asked.sent[stream], lacks)
             answer.lost[stream] = lost = without(common(lacks, asked.losable[stream]), own.evicted)
             # The last of so many ranges also takes in records that shore holds.
-            lacking[stream] = common(lacks[: MAX_RANGES - 1], union(asked.losable[stream], asked.evicted[stream]))
+            lacking[stream] = common(lacks[: MAX_RANGES - 1], asked.span[stream])
             for other in self._asked.values() if lost else ():
                 other.losable[stream] = without(other.losable[stream], lost)
         is_present = asked.run == outbox.run
         shore = outbox.shores.hear(receipt.shore, outbox.progress, is_first)
-        shore.note(asked.run, answer.held, lacking, asked.evicted, None if is_present else outbox.progress.ends())
+        has_news = shore.note(answer.held, lacking, asked.evicted)
+        shore.watch(asked.run, has_news, outbox.run, outbox.progress.ends())
         for stream in STREAMS:
             outbox.progress.streams[stream].confirmed = outbox.shores.confirmed(stream)
         self._last_answered = max(self._last_answered, receipt.ask)

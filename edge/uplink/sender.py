@@ -21,7 +21,7 @@ from edge.uplink.stream import SizeLimit, StreamSender
 from edge.wire import codec, compact, json_batch
 from edge.wire.messages import STREAMS, BadMessage, Batch, Receipt, Stream, receipt_topic, up_topic
 from edge.wire.newer import WireRecord
-from edge.wire.ranges import Range, Ranges, union
+from edge.wire.ranges import Range, Ranges, size, union
 
 # A message crosses a 2 kB/s link in 4 s, and a full window well inside the keepalive.
 MESSAGE_BYTES = 8_000
@@ -29,6 +29,7 @@ WINDOW_MESSAGES = 4
 _CURRENT_S = 120
 FUEL_DELAY_S = 240  # an interval is settled up to this long after its end, and is current when it is
 _ENVELOPE_BYTES = 60  # of a compact message, at most
+_SHARED_RECORDS = 1_000  # in a message of several streams: shore's limits are for the whole message
 
 
 class _Flight(NamedTuple):
@@ -229,7 +230,9 @@ class Sender:
                 rider = stream not in batches and spare > MESSAGE_BYTES // 2 and self._choose([stream])
                 if not rider or rider.is_backlog or rider.run != choice.run:
                     continue
-                if (batch := self._batch(rider, spare)) and len(batch[1]) <= spare:
+                if not (batch := self._batch(rider, spare)) or len(batch[1]) > spare:
+                    continue
+                if size([pair for pair, _ in (*batches.values(), batch)]) <= _SHARED_RECORDS:
                     batches[stream] = batch
                     spare -= len(batch[1])
             parts = [(first - choice.run.offset(stream), packed) for stream, ((first, _), packed) in batches.items()]
@@ -255,7 +258,7 @@ class Sender:
         return sender.fit(entries, encode, room) if entries else None
 
     def _take_ack(self, mid: int, refusal: str) -> None:
-        kind, size, batches = self._in_flight.pop(mid, _Flight("receipts", 0, {}))
+        kind, payload_bytes, batches = self._in_flight.pop(mid, _Flight("receipts", 0, {}))
         reason = f"refused by the broker: {refusal}"
         for stream, pair in batches.items():
             if refusal:
@@ -263,7 +266,7 @@ class Sender:
             else:
                 self._senders[stream].accepted(pair)
         if not refusal:
-            self._size_limit.accepted(size)
+            self._size_limit.accepted(payload_bytes)
             self._refusals.pop(kind, None)
         elif not batches:
             self._refusals[kind] = reason
