@@ -78,6 +78,8 @@ class TotalsTable:
             self.assist_unknown_s(totals, spans_s),
         )
         row = _figures(totals, self.engines, pending_s, hidden_s, self.displacement_t)
+        if not settled_s:  # with no engine in the config, all her fuel is unknown
+            row["missing_s"] = watched_s
         reported_kg = row.pop("reported_kg")
         low_kg, high_kg = totals.fuel_range(list(settled_s), not self.roster.uncovered_s(settled_s, spans_s))
         return (

@@ -18,6 +18,9 @@ METER_COLUMNS = (
 )
 ENGINE_COLUMNS = (
     "expected_kg_h",  # predict: by the frozen model
+    "reported_kg_h",  # reported: the engine's own figure, where it can be believed
+    "reported_rpm",  # reported: the engine's own speed
+    "ignition",  # activity: an Ignition; unknown for an engine with meters and no controller
     "condition",  # activity: a Condition
     "running",  # activity: 1 or 0; unknown where no sensor can tell
     "unpowered",  # activity: 1 while its instruments may be switched off with it, or booting

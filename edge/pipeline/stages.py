@@ -25,6 +25,7 @@ from edge.pipeline.summary.seconds import SecondRecords
 from edge.pipeline.summary.vessel import VesselRecords
 from edge.pipeline.voyage.activity import Activity
 from edge.pipeline.voyage.motion import Motion
+from edge.pipeline.voyage.reported import ReportedBurn, UnmeteredSums
 from edge.pipeline.voyage.speed_advice import Adviser
 from edge.pipeline.voyage.trips import Trips
 from edge.records.types import Record
@@ -62,9 +63,11 @@ class Stages:
         add("derive", "calculation of sums and true wind", DerivedChannels(config))
         self.cleaner = add("clean", "cleaning of readings", Cleaner(config, columns))
         self.clock = add("core", "check of the clock", ClockTrust())
+        add("reported", "reading of the engines' own figures", ReportedBurn(config))
         self.predictor = add("predict", "fuel prediction", Predictor(config, inputs, self.cleaner.delay_s))
         self.motion = add("motion", "count of distance", Motion())
         add("activity", "detection of activity", Activity(config))
+        add("unmetered", "sum of the engines' own figures", UnmeteredSums(config))
         add("advise", "speed advice", Adviser(config, inputs))
         self.account = add("account", "fuel account", Account(config, self.predictor.model_id))
         self.trips = add("trips", "record of trips", Trips(config))

@@ -28,6 +28,12 @@ class Cause(StrEnum):
     UNUSUAL = "unusual"
     NEAR_FAULT = "near fault"
     LEAK = "leak"
+    NO_METER = "no meter"
+    UNREPORTED = "unreported"
+    OUTVOTED = "outvoted"
+    REPORT_DIFFERS = "report differs"
+    ODD_REPORT = "odd report"
+    RAN_UNHEARD = "ran unheard"
     CLOCK_UNVERIFIED = "clock unverified"
     CLOCK_SET = "clock set"
 
@@ -70,6 +76,18 @@ WORDING = {
     Cause.UNUSUAL: Wording("The metered burn was far from what is usual for this work.", "disputed", Alarm.DOUBT),
     Cause.NEAR_FAULT: Wording("The meters were in doubt just before or after.", "disputed"),
     Cause.LEAK: Wording("Fuel flowed with the engine stopped: a leak, or a meter's zero error."),
+    Cause.NO_METER: Wording("The engine has no meter, and gives no figure of its own."),
+    Cause.UNREPORTED: Wording("The engine's controller gave no fuel figure."),
+    Cause.OUTVOTED: Wording(
+        "The engine's own figure and its speed both contradict the meters: a bypass or a leak.", "disputed", Alarm.METER
+    ),
+    Cause.REPORT_DIFFERS: Wording("The meters and the engine's own figure disagreed.", "disputed", Alarm.DOUBT),
+    Cause.ODD_REPORT: Wording("The engine's own figure was far from what this work takes.", "disputed", Alarm.DOUBT),
+    Cause.RAN_UNHEARD: Wording(
+        "The engine's counter shows that it ran while it seemed switched off. That fuel is booked here.",
+        "disputed",
+        Alarm.DOUBT,
+    ),
     Cause.CLOCK_UNVERIFIED: Wording("The clock was not verified, so the times may be wrong.", "clock"),
     Cause.CLOCK_SET: Wording("The clock was set, so fuel near this time may be wrongly dated.", "clock"),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.pipeline.account.causes import Cause
-from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, TURNING, Stretch
+from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, Stretch
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.usual import Usual, density_of
 from edge.pipeline.account.witnesses import Range, by_rating, longest_s
@@ -58,6 +58,7 @@ def failed_each_second(
     air_share: Floats,
     temperatures_c: Floats,
     engine: Floats,
+    is_burning: NDArray[np.bool_],
     sog_kn: Floats,
 ) -> NDArray[np.int64]:
     """The bits of EACH_SECOND that each second fails. The meters' arrays have a row for each meter."""
@@ -70,7 +71,7 @@ def failed_each_second(
         Cause.FROZEN: worst == FROZEN,
         Cause.WARNING: worst == WARNING,
         Cause.BACKWARD: supply_kg_h - return_kg_h < -TRICKLE_KG_H - _DRY_SHARE * most_kg_h,
-        Cause.NO_FLOW: (engine == TURNING) & (most_kg_h < TRICKLE_KG_H / 10),
+        Cause.NO_FLOW: is_burning & (most_kg_h < TRICKLE_KG_H / 10),
     }
     if plant.is_only_main:
         failures[Cause.UNDRIVEN] = (sog_kn > UNDER_WAY_KN) & (most_kg_h < TRICKLE_KG_H / 10)

@@ -7,13 +7,15 @@ from msgspec import Struct, field
 
 from edge.pipeline.account import checks
 from edge.pipeline.account.causes import WORDING, Alarm, Cause
-from edge.pipeline.account.evidence import TURNING, UNKNOWN, Part, Second, Stretch, joined
+from edge.pipeline.account.departure import departure_of
+from edge.pipeline.account.evidence import TURNING, UNKNOWN, Departure, Part, Second, Stretch, joined
 from edge.pipeline.account.gather import Gatherer, GatherState
+from edge.pipeline.account.intervals import intervals_of
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.timeline import Interval, Timeline, TimelineState, intervals_of
+from edge.pipeline.account.timeline import MAX_JUMP_S, Interval, Timeline, TimelineState
 from edge.pipeline.account.totalisers import EVERY_S, TotaliserState, no_flows
 from edge.pipeline.account.usual import Usual
-from edge.pipeline.account.verdict import Departure, departure_of, judge
+from edge.pipeline.account.verdict import is_set_against_report, judge
 
 # A stretch stays unsettled for this long, so that a fault that is found later can be dated from its start.
 UNSETTLED_S = 180
@@ -65,7 +67,7 @@ class EngineAccount:
     def take(self, second: Second) -> None:
         state, next_s = self.state, self.state.gathered.next_s
         if state.is_gap_untimed and next_s is not None and second.time_s < next_s:
-            if state.timeline.is_unverified:
+            if state.timeline.is_unverified and next_s - second.time_s <= MAX_JUMP_S:
                 state.lag_s = next_s - second.time_s
             else:
                 self._move_pending(second.time_s - next_s)
@@ -96,6 +98,8 @@ class EngineAccount:
             carry_kg = self._plant.net(self.state.gathered.totalisers.carry_kg)
             self._stretches[-1].unsure_kg += abs(carry_kg) + sum(trusted.steps_kg)
         self._gatherer.totalisers.forget()
+        if self._gatherer.counters:
+            self._gatherer.counters.give_up()
         self._advance(is_closing=True, is_final=True)
 
     def provisional(self) -> list[Interval]:
@@ -177,6 +181,7 @@ class EngineAccount:
         stretches, now_s = self._stretches, self.state.gathered.next_s or 0
         self._gatherer.note_scenes(is_last_chance=is_final)
         self._give_up_if_due()
+        self._give_up_own_counters_if_due()
         for stretch in stretches:
             if stretch.departure is None:
                 if not self._is_ready(stretch, now_s, is_closing):
@@ -195,6 +200,10 @@ class EngineAccount:
         is_last = stretch is self._stretches[-1]
         if is_last and not is_closing and stretch.end_s % 60:
             return False
+        if stretch.awaits_counter:
+            return False
+        if not self._plant.meters:
+            return stretch.after is not None or not stretch.off_s
         trusted = self.state.gathered.totalisers.trusted
         is_awaited = trusted is not None and trusted.end_s < stretch.end_s
         if stretch.is_seen:
@@ -215,6 +224,15 @@ class EngineAccount:
         if is_in_alarm or is_unread or length_s - sum(each.off_s for each in unseen) > MAX_PENDING_S:
             self._gatherer.totalisers.forget()
 
+    def _give_up_own_counters_if_due(self) -> None:
+        """Meters that are read again do not wait long for a controller that is still silent."""
+        stretches, counters = self._stretches, self._gatherer.counters
+        if counters and (waiting := [each for each in stretches if each.awaits_counter]):
+            waited_s = stretches[-1].end_s - waiting[0].start_s - sum(each.off_s for each in stretches)
+            has_meters_back = any(each.is_seen or each.alarm_s for each in stretches[-1:])
+            if waited_s > MAX_PENDING_S or (has_meters_back and waited_s > _PATIENCE_S):
+                counters.give_up()
+
     def _examine(self, stretch: Stretch) -> None:
         state = self.state
         stretch.is_disputed |= state.in_dispute or (state.is_meter_suspect and not stretch.is_seen)
@@ -234,14 +252,18 @@ class EngineAccount:
 
     def _follow_dispute(self, stretch: Stretch, ratio: float | None) -> None:
         """One odd minute is a manoeuvre. A lasting or a gross departure is a dispute, and so are its edges."""
-        state, departure = self.state, stretch.departure or Departure.NONE
+        state, usual, departure = self.state, self._usual, stretch.departure or Departure.NONE
         state.outside_count = state.outside_count + (departure >= Departure.OUTSIDE) if departure else 0
         is_lasting = state.outside_count >= _LASTING_MINUTES
         state.in_dispute = is_lasting or departure == Departure.FAR or (state.in_dispute and departure > 0)
         if ratio is not None and departure >= Departure.OUTSIDE and state.outside_count > 1:
-            self._usual.disputed_ratio = ratio
-        elif not (state.in_dispute or departure) and stretch.seconds_with(TURNING) == 60:
-            self._usual.disputed_ratio = 1.0
+            if is_set_against_report(stretch):
+                usual.disputed_reported_ratio = ratio
+            else:
+                usual.disputed_ratio = ratio
+        elif not (state.in_dispute or departure):
+            usual.disputed_ratio = 1.0 if stretch.seconds_with(TURNING) == 60 else usual.disputed_ratio
+            usual.disputed_reported_ratio = 1.0 if stretch.reported_s == 60 else usual.disputed_reported_ratio
         if state.in_dispute:
             for earlier in reversed([each for each in self._stretches if each.departure is not None]):
                 earlier.is_disputed = True
@@ -255,8 +277,12 @@ class EngineAccount:
                 usual.learn_density(stretch, self._plant, weight=0.1)  # it may be another fuel
             elif not verdict.causes and stretch.departure in (Departure.NONE, Departure.SLIGHT):
                 usual.learn(stretch, self._plant, verdict.burn.kg, only_if_new=bool(stretch.departure))
+                doubt_kg = (verdict.burn.high_kg - verdict.burn.low_kg) / 2
+                usual.learn_reported(stretch, verdict.burn.kg, doubt_kg, only_if_new=bool(stretch.departure))
             elif verdict.causes == (Cause.UNUSUAL,):
                 usual.reconsider(stretch, self._plant, verdict.burn.kg)
+        elif verdict.kind == "reported" and not (self._plant.meters or verdict.causes or stretch.departure):
+            usual.learn_unmetered(stretch, self._plant)
         timeline = self.state.timeline
         if stretch.is_untimed and timeline.time_off_s and stretch.end_s >= timeline.time_off_s[1]:
             timeline.untimed = stretch

@@ -1,5 +1,6 @@
 """What was seen of one engine: each second, and the sums of a stretch of its time."""
 
+from enum import IntEnum
 from math import inf, log2, nan
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from edge.pipeline.account.causes import Cause
 BRIEF_S = 10
 # Below this a meter's low-flow cut-off may rightly show nothing.
 TRICKLE_KG_H = 1.0
+# A shaft that the water turns makes under half its rated speed, which under power would take this share of the ceiling.
+TRAILING_SHARE = 0.1
 
 # What the other sensors say of the engine.
 UNKNOWN = 0
@@ -20,6 +23,15 @@ STOPPED = 3
 UNPOWERED = 4  # she lies still, and its tachometer and all its meters are silent
 TRAILING = 5  # the shaft turns slowly with no fuel, while another engine may be driving her
 QUIET = 6  # like UNPOWERED, but its tachometer speaks, and reads zero
+
+
+class Departure(IntEnum):
+    """How far the meters are from what the other sensors expect."""
+
+    NONE = 0
+    SLIGHT = 1  # inside the usual range, but nearer to its edge than to its middle
+    OUTSIDE = 2
+    FAR = 3  # or the meters are disqualified
 
 
 class Second(NamedTuple):
@@ -41,6 +53,10 @@ class Second(NamedTuple):
     density_kg_m3: float = nan  # in the supply meter, while fuel flows
     temperature_c: float = nan
     air_share: float = 0.0  # by which one meter of a pair is lighter than the other
+    is_switched_off: bool = False  # its controller is silent, and nothing speaks against a stop
+    reported_kg_h: float = nan  # by its own controller
+    reported_total_kg: float = nan  # its counters, only in the seconds in which they were heard
+    reported_hours_h: float = nan
 
 
 class Scene(Struct, array_like=True):
@@ -63,6 +79,12 @@ class Part(Struct, array_like=True):
     seconds: int = 0
     flow_kg: float = 0.0
     expected_kg: float = 0.0
+    is_reported: bool = False  # the engine's own figure is known for all of them, or for none
+    reported_kg: float = 0.0
+
+    @property
+    def stand_in_kg(self) -> float:
+        return self.reported_kg if self.is_reported else self.expected_kg
 
 
 class Stretch(Struct, omit_defaults=True):
@@ -91,6 +113,13 @@ class Stretch(Struct, omit_defaults=True):
     is_untimed: bool = False  # it holds a boot with no trusted clock, so it may be far longer than it looks
     least_expected_kg_h: float = inf
     most_expected_kg_h: float = 0.0
+    least_reported_kg_h: float = inf
+    most_reported_kg_h: float = 0.0
+    awaits_counter: bool = False  # the engine's own, which may tell what it burnt unheard
+    counter_unsure_kg: float = 0.0
+    # What that counter shows was burnt in earlier time, which is already settled as a stop.
+    late_kg: float = 0.0
+    late_most_kg: float = 0.0
     distance_nm: float = 0.0  # sailed while the gateway was on
     density_s: int = 0
     density_sum: float = 0.0
@@ -98,7 +127,7 @@ class Stretch(Struct, omit_defaults=True):
     before: Scene | None = None
     after: Scene | None = None
     rejected_kg: float | None = None  # what the totalisers gained in a gap that starts here, if it was not believed
-    departure: int | None = None  # from the usual burn, as verdict.Departure; None until it has been examined
+    departure: int | None = None  # from the usual burn, as a Departure; None until it has been examined
     is_disputed: bool = False  # it is part of a lasting departure, or next to one
 
     @property
@@ -108,6 +137,10 @@ class Stretch(Struct, omit_defaults=True):
     @property
     def counted_kg(self) -> list[float]:
         return [flowed + surplus for flowed, surplus in zip(self.flowed_kg, self.surplus_kg, strict=True)]
+
+    @property
+    def reported_s(self) -> int:
+        return sum([part.seconds for part in self.parts if part.is_reported])
 
     def seconds_with(self, *states: int) -> int:
         return sum([part.seconds for part in self.parts if part.engine in states])
@@ -130,7 +163,7 @@ def joined(stretches: list[Stretch]) -> Stretch:
     first, last = stretches[0], stretches[-1]
     whole = empty_stretch(first.start_s, all(each.is_seen for each in stretches), len(first.flowed_kg))
     whole.end_s, whole.before, whole.after = last.end_s, first.before, last.after
-    parts: dict[tuple[int, int, str], Part] = {}
+    parts: dict[tuple[int, int, str, bool], Part] = {}
     for each in stretches:
         for name in ("flowed_kg", "rough_kg", "surplus_kg"):
             setattr(whole, name, [a + b for a, b in zip(getattr(whole, name), getattr(each, name), strict=True)])
@@ -138,13 +171,15 @@ def joined(stretches: list[Stretch]) -> Stretch:
             setattr(whole, name, getattr(whole, name) + getattr(each, name))
         whole.is_untimed |= each.is_untimed
         whole.is_gap |= each.is_gap
+        whole.awaits_counter |= each.awaits_counter
         whole.totals_kg, whole.step_kg = each.totals_kg or whole.totals_kg, max(whole.step_kg, each.step_kg)
         for part in each.parts:
-            key = part.engine, level_of(3600 * part.expected_kg / part.seconds), part.activity
-            sums = parts.setdefault(key, Part(part.activity, part.engine))
+            key = part.engine, level_of(3600 * part.stand_in_kg / part.seconds), part.activity, part.is_reported
+            sums = parts.setdefault(key, Part(part.activity, part.engine, is_reported=part.is_reported))
             sums.seconds += part.seconds
             sums.flow_kg += part.flow_kg
             sums.expected_kg += part.expected_kg
+            sums.reported_kg += part.reported_kg
     whole.parts = list(parts.values())
     whole.faults = list(dict.fromkeys(cause for each in stretches for cause in each.faults))
     return whole
@@ -152,5 +187,5 @@ def joined(stretches: list[Stretch]) -> Stretch:
 
 _SUMS = (
     *("compared_s", "unsure_kg", "guessed_kg", "failed_s", "failed_kg", "alarm_s", "off_s"),
-    *("distance_nm", "density_s", "density_sum", "temperature_sum"),
+    *("distance_nm", "density_s", "density_sum", "temperature_sum", "counter_unsure_kg", "late_kg", "late_most_kg"),
 )

@@ -3,6 +3,7 @@
 from math import nan
 
 from msgspec import Struct, field, to_builtins
+from msgspec.structs import replace
 
 from edge.config.load import Config, fingerprint
 from edge.pipeline.account.engine import EngineState, new_engine_state
@@ -10,6 +11,7 @@ from edge.pipeline.account.evidence import TURNING, UNKNOWN, Part, Scene, empty_
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.totalisers import Reading, no_flows
 from edge.pipeline.account.verdict import judge
+from edge.records.types import Fuel
 
 _REGISTER_FIELDS = (
     *("address", "type", "function", "byte_order", "unit", "scale"),
@@ -72,6 +74,11 @@ def meters_id_of(config: Config, engine: str) -> str:
         totalisers = {name: {key: fields[key] for key in _REGISTER_FIELDS} for name, fields in registers.items()}
         described.append((settings.address, profile.byte_order, totalisers, settings.density_kg_m3))
     return fingerprint(signs, described)
+
+
+def known_kind(fuel: Fuel) -> Fuel:
+    """That version loses all its state over a kind that it does not know."""
+    return replace(fuel, kind="estimated") if fuel.kind == "reported" else fuel
 
 
 def upgraded(ledger: Ledger, plant: Plant, has_same_meters: bool) -> EngineState:

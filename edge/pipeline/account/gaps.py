@@ -4,16 +4,17 @@ from math import isnan
 from typing import NamedTuple
 
 from edge.pipeline.account.causes import Cause
+from edge.pipeline.account.engine_witnesses import by_engine, outvote
 from edge.pipeline.account.evidence import SHAFT_STOPPED, STOPPED, TRICKLE_KG_H, UNPOWERED, Scene, Stretch
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.account.witnesses import (
+    NEARLY_ALL,
     NOTHING,
     Range,
     by_distance,
     by_rating,
     by_supply,
-    by_tachometer,
     distance_nm,
     exactly,
     longest_s,
@@ -21,7 +22,6 @@ from edge.pipeline.account.witnesses import (
 )
 
 _SLACK_KG = 0.2
-_NEARLY_ALL = 0.95  # of a gap's time
 _ONE_PLACE_NM, _STILL_KN = 0.15, 1.0
 # A count beyond these multiples of the model's is taken for a meter that was off, or was replaced.
 _DEAD_MULTIPLE, _REPLACED_MULTIPLE = 0.1, 2.0
@@ -55,8 +55,8 @@ class Gap:
 
     def __init__(self, counted: Range, stretch: Stretch, plant: Plant, usual: Usual) -> None:
         self._counted, self._stretch, self._plant, self._usual = counted, stretch, plant, usual
-        self._modelled = by_tachometer(stretch, plant, usual)
-        self._is_all_modelled = self._modelled.seconds >= _NEARLY_ALL * longest_s(stretch) - 2
+        self._modelled = by_engine(stretch, plant, usual)
+        self._is_all_modelled = self._modelled.seconds >= NEARLY_ALL * longest_s(stretch) - 2
         self._supplied_kg = plant.supplied(stretch.counted_kg)
         self._hours = stretch.length_s / 3600
         no_scene = Scene([0.0] * len(plant.meters))
@@ -68,16 +68,18 @@ class Gap:
 
     def objections(self) -> list[Objection]:
         stretch = self._stretch
-        found = [self._of_the_pair(), self._of_the_tachometer(), self._of_a_fault()]
+        found = [self._of_the_pair(), self._of_the_engine(), self._of_a_fault()]
         unmetered_s = _RUN_DOWN_S + self._modelled.seconds
-        was_switched_off = 0 < stretch.seconds_with(UNPOWERED) >= _NEARLY_ALL * stretch.length_s - unmetered_s
+        was_switched_off = 0 < stretch.seconds_with(UNPOWERED) >= NEARLY_ALL * stretch.length_s - unmetered_s
         if stretch.is_gap and not self._is_all_modelled:
             found.append(self._of_a_lone_meter())
             found.append(None if was_switched_off else self._of_the_ends() or self._of_the_distance())
         return [objection for objection in found if objection]
 
-    def _of_the_tachometer(self) -> Objection | None:
+    def _of_the_engine(self) -> Objection | None:
         counted, usual, possible = self._counted, self._modelled.usual, self._modelled.possible
+        if outvote(counted, self._stretch, self._plant, self._usual):
+            return Objection(Cause.OUTVOTED, possible, overrules=True)
         if counted.high_kg + _SLACK_KG < usual.low_kg:
             return Objection(Cause.TOO_LITTLE, possible, overrules=counted.kg < _DEAD_MULTIPLE * usual.kg)
         if self._is_all_modelled and counted.low_kg - _SLACK_KG > usual.high_kg:
@@ -99,7 +101,7 @@ class Gap:
         is_leaking = any(burn_kg_h > (1 - _DRY_RETURN_SHARE) * supply_kg_h > 0 for burn_kg_h, supply_kg_h in ends)
         if returned_kg < _DRY_RETURN_SHARE * supplied_kg - _SLACK_KG and not is_leaking:
             # With the engine seen stopped, it is either a new meter or a leak that has ended.
-            is_stopped = stretch.seconds_with(STOPPED) > _NEARLY_ALL * stretch.length_s
+            is_stopped = stretch.seconds_with(STOPPED) > NEARLY_ALL * stretch.length_s
             return Objection(Cause.UNCONFIRMED if is_stopped else Cause.OUT_OF_STEP, NOTHING, overrules=True)
         if (supply := by_supply(stretch, self._plant, self._usual)) is None:
             return None
@@ -108,7 +110,7 @@ class Gap:
             is_short = ran_on and counted.high_kg < _RAN_ON_SHARE * supply.kg
             return Objection(Cause.TOO_LITTLE, supply._replace(low_kg=counted.low_kg)) if is_short else None
         # Declutched work, such as a fire pump's, takes much fuel from little circulation.
-        if stretch.seconds_with(SHAFT_STOPPED) > (1 - _NEARLY_ALL) * stretch.length_s:
+        if stretch.seconds_with(SHAFT_STOPPED) > (1 - NEARLY_ALL) * stretch.length_s:
             return Objection(Cause.UNCONFIRMED, supply)
         other = self._modelled.usual if self._is_all_modelled else by_distance(stretch, self._plant, self._usual)
         if other and other.kg / _AGREEING_FACTOR < supply.kg < other.kg * _AGREEING_FACTOR:

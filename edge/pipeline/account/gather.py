@@ -23,6 +23,7 @@ from edge.pipeline.account.evidence import (
     empty_stretch,
 )
 from edge.pipeline.account.gains import share_out
+from edge.pipeline.account.own_counters import CounterState, OwnCounters
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.totalisers import EVERY_S, Totalisers, TotaliserState
 from edge.pipeline.account.usual import Usual
@@ -50,6 +51,7 @@ class GatherState(Struct):
     failing_since_s: dict[Cause, int] = {}
     # Since when the burn has not changed at all, and the least and the most that was expected meanwhile.
     unchanged: tuple[int, float, float] | None = None
+    counters: CounterState | None = None  # only for an engine that gives its own figure
 
 
 class Gatherer:
@@ -59,11 +61,17 @@ class Gatherer:
         self.state, self._plant, self._usual = state, plant, usual
         self.totalisers = Totalisers(state.totalisers, plant)
         self._count = len(plant.meters)
+        state.counters = (state.counters or CounterState()) if plant.ecu_ids else None
+        self.counters = OwnCounters(state.counters, plant, state.stretches) if state.counters else None
 
     def take(self, second: Second) -> None:
         state = self.state
         if state.next_s is not None and second.time_s > state.next_s:
-            if state.is_unseen or second.time_s - state.next_s + len(state.unknown) > BRIEF_S:
+            is_brief = second.time_s - state.next_s + len(state.unknown) <= BRIEF_S
+            if is_brief and not self._count:
+                for time_s in range(state.next_s, second.time_s):
+                    self._add(second._replace(time_s=time_s, reported_total_kg=nan, reported_hours_h=nan))
+            elif state.is_unseen or not is_brief:
                 self.add_time_off(second.time_s)
             else:
                 void = [nan] * self._count
@@ -74,7 +82,7 @@ class Gatherer:
             if state.unknown:
                 self.fill_in(second)
             self._add(second)
-        elif state.is_unseen:
+        elif state.is_unseen or not self._count:
             self._add(second)
         else:
             state.unknown.append(second)
@@ -110,6 +118,8 @@ class Gatherer:
         stretch.parts.append(Part("", UNKNOWN, stretch.length_s))
         state.totalisers.flows.unseen_s += stretch.length_s
         state.totalisers.flows.is_untimed |= is_untimed
+        if self.counters:
+            self.counters.add_time_off(stretch)
         state.next_s, state.is_unseen, state.failing_since_s, state.unchanged = end_s, True, {}, None
 
     def note_scenes(self, is_last_chance: bool = False) -> None:
@@ -154,9 +164,14 @@ class Gatherer:
         stretch.end_s, state.is_unseen = time_s + 1, not is_seen
         engine = second.engine if is_seen and not second.failed else self._engine_unmetered(second)
         part = stretch.parts[-1] if stretch.parts else None
-        if part is None or part.engine != engine or part.activity != second.activity:
-            stretch.parts.append(part := Part(second.activity, engine))
+        is_reported = second.reported_kg_h >= 0
+        if not part or part.engine != engine or part.activity != second.activity or part.is_reported != is_reported:
+            stretch.parts.append(part := Part(second.activity, engine, is_reported=is_reported))
         part.seconds += 1
+        if is_reported:
+            part.reported_kg += second.reported_kg_h / 3600
+            stretch.least_reported_kg_h = min(stretch.least_reported_kg_h, second.reported_kg_h)
+            stretch.most_reported_kg_h = max(stretch.most_reported_kg_h, second.reported_kg_h)
         self._add_others(stretch, part, second)
         if second.failed or state.failing_since_s:
             self._follow_checks(stretch, second)
@@ -166,7 +181,9 @@ class Gatherer:
         else:
             state.totalisers.flows.unseen_s += 1
         is_due = time_s % EVERY_S == EVERY_S - 1 or time_s + 1 - state.totalisers.looked_s >= EVERY_S
-        if is_due and not isnan(sum(second.totals_kg)):
+        if self.counters:
+            self.counters.take(second, stretch)
+        if is_due and self._count and not isnan(sum(second.totals_kg)):
             for gain in self.totalisers.read(second):
                 share_out(gain, state.stretches, self._plant, self._usual, partial(self._scene, is_after=True))
         return stretch
@@ -174,6 +191,8 @@ class Gatherer:
     def _engine_unmetered(self, second: Second) -> int:
         """With no meter to confirm it, a stop is not believed if the last sound reading contradicted it."""
         last = self.state.last_seen
+        if second.is_switched_off:
+            return STOPPED
         if second.engine == STOPPED and last and last.engine == STOPPED and last.net_kg_h > _RUNNING_KG_H:
             return SHAFT_STOPPED
         if second.engine in (UNPOWERED, QUIET):

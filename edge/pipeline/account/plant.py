@@ -5,6 +5,7 @@ from math import inf
 from msgspec import Struct
 
 from drivers.flowmeters.profile import conversion
+from edge.config.ecus import kg_per_reported_l, reporting_engines
 from edge.config.load import Config, fingerprint
 from edge.pipeline.voyage.engines import senses_engine
 
@@ -49,6 +50,8 @@ class Plant(Struct, frozen=True):
     usual_factor: float = 1.2  # burn may be this many times more or less than usual without doubt
     density_15c_kg_m3: float = 850.0
     is_density_stated: bool = False  # otherwise it is only typical, and the meters' own is better
+    ecu_ids: tuple[int, ...] = ()  # of its controllers; empty if it gives no figure of its own
+    kg_per_reported_l: float = 0.0
 
     @property
     def is_pair(self) -> bool:
@@ -67,10 +70,12 @@ class Plant(Struct, frozen=True):
 def plant_of(config: Config, name: str, model_id: str) -> Plant:
     consumer = config.consumers[name]
     mains = [each for each in config.consumers.values() if each.role != "auxiliary"]
-    supply = next(iter(consumer.signs))
-    own_kg_m3, bunker_kg_m3 = config.meters[supply].density_kg_m3, config.vessel.density_15c_kg_m3
-    # A volumetric meter's mass was made from its own density, which must give the same litres back.
-    stated_kg_m3 = own_kg_m3 if config.profiles[supply].is_volumetric else bunker_kg_m3
+    stated_kg_m3, own_kg_m3 = config.vessel.density_15c_kg_m3, None
+    if supply := next(iter(consumer.signs), None):
+        own_kg_m3 = config.meters[supply].density_kg_m3
+        # A volumetric meter's mass was made from its own density, which must give the same litres back.
+        stated_kg_m3 = own_kg_m3 if config.profiles[supply].is_volumetric else stated_kg_m3
+    ecus = [config.engines[engine].ecu for engine in reporting_engines(config, name)]
     return Plant(
         [_meter(config, meter, sign) for meter, sign in consumer.signs.items()],
         _ceiling_kg_h(config, consumer.engines),
@@ -83,6 +88,8 @@ def plant_of(config: Config, name: str, model_id: str) -> Plant:
         usual_factor=1 + config.alerts.excess_burn_pct / 100,
         density_15c_kg_m3=stated_kg_m3 or own_kg_m3 or config.vessel.stated_density_kg_m3,
         is_density_stated=stated_kg_m3 is not None,
+        ecu_ids=tuple(ecu.id for ecu in ecus if ecu),
+        kg_per_reported_l=kg_per_reported_l(config, consumer.engines[0]) if ecus else 0.0,
     )
 
 

@@ -37,7 +37,7 @@ class AccountState(Struct):
 class Account(RowStage):
     """Books each engine's fuel, returns each interval once when it is settled, and adds `<engine>/disputed`.
 
-    It needs only the meters' columns. Without the others it has fewer witnesses, and books the same metered fuel.
+    Metered fuel needs only the meters' columns. Without the others it has fewer witnesses, and the same figure.
     """
 
     def __init__(self, config: Config, model_id: str) -> None:
@@ -56,7 +56,7 @@ class Account(RowStage):
             self._unreturned,
             {name: format1.downgraded(state, self._meters_ids[name]) for name, state in states.items()},
             {name: [meter.name for meter in plant.meters] for name, plant in self._plants.items()},
-            self._unreturned + undated,
+            list(map(format1.known_kind, self._unreturned + undated)),
         )
 
     @state.setter
@@ -85,7 +85,7 @@ class Account(RowStage):
         for name, account in self._accounts.items():
             disputed = np.full(len(rows), np.nan)
             rows.put_work(f"{name}/disputed", disputed)
-            seconds = seconds_of(rows, name, self._plants[name], self._config.consumers[name].shafts, is_oil)
+            seconds = seconds_of(rows, name, self._plants[name], self._config.consumers[name], is_oil)
             for index, second in enumerate(seconds):
                 account.take(second)
                 if account.alarm is not None:
@@ -144,6 +144,11 @@ class Account(RowStage):
         state = saved.pop(former)
         if state.plant.model_id != plant.model_id:
             state.usual.by_model, state.usual.unmatched_s, state.usual.disputed_ratio = {}, 0, 1.0
+        if (state.plant.ecu_ids, state.plant.kg_per_reported_l) != (plant.ecu_ids, plant.kg_per_reported_l):
+            state.usual.forget_reported()
+            state.gathered.counters = None
+            for stretch in state.gathered.stretches:
+                stretch.awaits_counter = False
         if [(m.sign, m.counter_id) for m in state.plant.meters] == [(m.sign, m.counter_id) for m in plant.meters]:
             return replace(state, plant=plant)
         # With other meters or units, the old readings are nothing to count from.
@@ -209,6 +214,8 @@ class Account(RowStage):
 def _marks(name: str, plant: Plant) -> list[object]:
     """The meters stay with their fuel lines, so they tell more than the engine's name does."""
     addresses, names = [meter.address for meter in plant.meters], [meter.name for meter in plant.meters]
+    if not plant.meters:
+        return [(name, plant.ecu_ids), ("no meter", name), plant.ecu_ids or name, name]
     return [(addresses, names), addresses, names, name]
 
 

@@ -7,7 +7,6 @@ from msgspec import Struct
 from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import BRIEF_S, Stretch
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.verdict import Verdict
 from edge.pipeline.account.witnesses import NOTHING, Range
 from edge.records.types import FuelKind
 
@@ -49,40 +48,6 @@ class TimelineState(Struct):
     undated_until_s: int | None = None
     start_s: int | None = None  # of the unbroken span of intervals that ends at `end_s`
     earlier_spans_s: list[tuple[int, int]] = []  # those that the clock left for another date
-
-
-def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
-    """A minute is cut where the activity changes. Its fuel is shared by the flow, or else by the model."""
-    is_integrated = verdict.kind == "measured" and (
-        Cause.STALLED in verdict.causes or Cause.JUMPED in verdict.causes or 2 * stretch.compared_s < stretch.length_s
-    )
-    runs: list[tuple[str, int, float]] = []
-    for part in stretch.parts:
-        weight = max(0.0, part.flow_kg if verdict.kind == "measured" and stretch.is_seen else part.expected_kg)
-        if runs and runs[-1][0] == part.activity:
-            runs[-1] = part.activity, runs[-1][1] + part.seconds, runs[-1][2] + weight
-        else:
-            runs.append((part.activity, part.seconds, weight))
-    if stretch.is_gap or stretch.off_s or verdict.kind == "missing":
-        runs = [("", stretch.length_s, 1.0)]
-    elif stretch.length_s > 60:
-        runs = [(runs[0][0] if len(runs) == 1 else "", stretch.length_s, 1.0)]
-    intervals, start_s, whole = [], stretch.start_s, sum(weight for _, _, weight in runs)
-    figure_kg, low_kg, high_kg = verdict.burn
-    # The totalisers hold for the whole minute. How it is shared is known only as well as the flow agrees with them.
-    unplaced_kg = abs(figure_kg - whole) * (verdict.kind == "measured" and stretch.is_seen and len(runs) > 1)
-    for activity, seconds, weight in runs:
-        time_share = seconds / stretch.length_s
-        share = weight / whole if whole else time_share
-        least_kg = max(0.0, low_kg * share - unplaced_kg)
-        above_kg = (high_kg - figure_kg) * max(share, time_share) + unplaced_kg
-        burn = Range(figure_kg * share, least_kg, figure_kg * share + above_kg)
-        metered_kg = None if verdict.metered_kg is None else verdict.metered_kg * share
-        interval = Interval(start_s, start_s + seconds, verdict.kind, burn, metered_kg, verdict.causes, activity)
-        interval.is_integrated, start_s = is_integrated, start_s + seconds
-        intervals.append(interval)
-    intervals[-1].totals_kg = stretch.totals_kg
-    return intervals
 
 
 class Timeline:
@@ -155,6 +120,8 @@ class Timeline:
                 whole.metered_kg = (whole.metered_kg or 0.0) + each.metered_kg
             if each.kind in ("estimated", "missing"):
                 whole.kind = "estimated"
+            elif each.kind == "reported" and whole.kind == "recovered":
+                whole.kind = "reported"
         most_kg = max(self._plant.ceiling_kg(whole.end_s - whole.start_s), whole.burn.kg * 1.1)
         whole.burn = whole.burn._replace(high_kg=min(whole.burn.high_kg, most_kg))
         if whole.kind == "estimated" and not whole.burn.kg:

@@ -4,6 +4,7 @@ from math import isnan, log, nan
 from typing import NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from drivers.flowmeters.density import density_at_15c
 from edge.pipeline.account.evidence import TRICKLE_KG_H, TURNING, Stretch, level_of
@@ -76,12 +77,16 @@ class Usual(Struct):
     by_model: dict[str, Curve] = {}
     by_supply: Curve = field(default_factory=lambda: Curve(8))  # against a pair's supply flow
     by_speed: Curve = field(default_factory=Curve)  # against speed cubed, in transit
+    by_reported: Curve = field(default_factory=Curve)  # against the engine's own figure
+    # What the meters themselves may have been out by, as they taught that.
+    reported_doubt: Curve = field(default_factory=Curve)
     peak_kg_h: float = 0.0  # the most that it has burnt for a minute
     density_15c_kg_m3: float = nan
     density_s: float = 0.0
     is_density_known: bool = False  # a sound minute has shown it
     # Metered over expected burn, while the two disagree. If the meters then fail, either may have been right.
     disputed_ratio: float = 1.0
+    disputed_reported_ratio: float = 1.0  # the same, against the engine's own figure
     unmatched_s: int = 0  # running time in dispute with the frozen model alone
 
     @property
@@ -101,8 +106,11 @@ class Usual(Struct):
 
     def learn(self, stretch: Stretch, plant: Plant, burn_kg: float, only_if_new: bool = False) -> None:
         """A minute that only just agreed may be the start of a fault, so it should not move what is already known."""
-        flow_kg, seconds = plant.net(stretch.flowed_kg), stretch.length_s
         self.learn_density(stretch, plant)
+        self._learn_work(stretch, plant, burn_kg, plant.net(stretch.flowed_kg), only_if_new)
+
+    def _learn_work(self, stretch: Stretch, plant: Plant, burn_kg: float, flow_kg: float, only_if_new: bool) -> None:
+        seconds = stretch.length_s
         if min(burn_kg, flow_kg) < TRICKLE_KG_H * seconds / 3600:
             return
         for part in stretch.parts:
@@ -118,6 +126,24 @@ class Usual(Struct):
         speed_kn = 3600 * stretch.distance_nm / seconds
         if plant.is_main and speed_kn > UNDER_WAY_KN and all(part.activity == "transit" for part in stretch.parts):
             self.by_speed.learn(seconds, burn_kg, speed_kn**3 * seconds / 3600)
+
+    def learn_reported(self, stretch: Stretch, burn_kg: float, doubt_kg: float, only_if_new: bool) -> None:
+        """From a minute in which the meters and the engine's own figure agreed."""
+        seconds, reported_kg = stretch.length_s, sum(part.reported_kg for part in stretch.parts)
+        is_steady = 0 < stretch.most_reported_kg_h < 2 * stretch.least_reported_kg_h
+        if is_steady and burn_kg > 0 and stretch.reported_s == seconds:
+            self.by_reported.learn(seconds, burn_kg, reported_kg, only_if_new)
+            self.reported_doubt.learn(seconds, doubt_kg, reported_kg, only_if_new)
+
+    def forget_reported(self) -> None:
+        self.by_reported, self.reported_doubt, self.disputed_reported_ratio = Curve(), Curve(), 1.0
+
+    def learn_unmetered(self, stretch: Stretch, plant: Plant) -> None:
+        """With no meter, the engine's own figure teaches the witnesses that stand in when it is not heard."""
+        parts = [replace(part, flow_kg=part.reported_kg) for part in stretch.parts]
+        if stretch.reported_s == stretch.length_s <= 60 and not stretch.counter_unsure_kg:
+            burn_kg = sum(part.flow_kg for part in parts)
+            self._learn_work(replace(stretch, parts=parts), plant, burn_kg, burn_kg, only_if_new=False)
 
     def density_or_stated(self, plant: Plant) -> float:
         return plant.density_15c_kg_m3 if isnan(self.density_15c_kg_m3) else self.density_15c_kg_m3

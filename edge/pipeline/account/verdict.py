@@ -3,12 +3,13 @@
 A meter that passed is never overruled by the model alone, because real excess burn looks just the same.
 """
 
-from enum import IntEnum
 from typing import NamedTuple
 
 from edge.pipeline.account import checks
 from edge.pipeline.account.causes import Cause
+from edge.pipeline.account.engine_witnesses import by_engine, by_tachometer, outvote
 from edge.pipeline.account.evidence import (
+    BRIEF_S,
     SHAFT_STOPPED,
     STOPPED,
     TRAILING,
@@ -16,6 +17,7 @@ from edge.pipeline.account.evidence import (
     TURNING,
     UNKNOWN,
     UNPOWERED,
+    Departure,
     Stretch,
 )
 from edge.pipeline.account.gaps import Gap
@@ -28,15 +30,11 @@ from edge.pipeline.account.witnesses import (
     by_flow,
     by_rating,
     by_supply,
-    by_tachometer,
     by_totalisers,
     exactly,
     longest_s,
 )
 from edge.records.types import FuelKind
-
-_COMPARABLE_S = 20
-_NEGLIGIBLE_KG = 0.01
 
 
 class Verdict(NamedTuple):
@@ -48,42 +46,39 @@ class Verdict(NamedTuple):
     causes: tuple[Cause, ...] = ()
 
 
-class Departure(IntEnum):
-    """How far the meters are from what the other sensors expect."""
-
-    NONE = 0
-    SLIGHT = 1  # inside the usual range, but nearer to its edge than to its middle
-    OUTSIDE = 2
-    FAR = 3  # or the meters are disqualified
-
-
 def judge(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
-    verdict = _with_flow(stretch, plant, usual) if stretch.is_seen else _without_flow(stretch, plant, usual)
+    if not plant.meters:
+        verdict = _unmetered(stretch, plant, usual)
+    else:
+        verdict = _with_flow(stretch, plant, usual) if stretch.is_seen else _without_flow(stretch, plant, usual)
     figure_kg, low_kg, high_kg = verdict.burn
     figure_kg = max(figure_kg, 0.0)
-    most_kg = by_rating(stretch, plant)
-    if verdict.kind != "estimated" and (flow := by_flow(stretch, plant)) and flow.high_kg > most_kg:
+    most_kg = by_rating(stretch, plant) + stretch.late_most_kg
+    if verdict.kind not in ("estimated", "reported") and (flow := by_flow(stretch, plant)) and flow.high_kg > most_kg:
         most_kg = high_kg = max(high_kg, flow.high_kg)  # a leak can take more than the engine could burn
     high_kg = max(min(high_kg, most_kg), figure_kg)
     return verdict._replace(burn=Range(figure_kg, min(max(low_kg, 0.0), figure_kg), high_kg))
 
 
 def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
-    metered, causes = _totalisers_or_flow(stretch, plant, usual)
+    metered, causes = totalisers_or_flow(stretch, plant, usual)
     frozen = Cause.FROZEN if Cause.FROZEN in stretch.faults else None
     if fault := checks.disqualified(stretch) or frozen or checks.impossible(metered, stretch, plant, usual):
         return _without_meters(stretch, plant, usual, metered, fault)
+    if plant.ecu_ids and outvote(metered, stretch, plant, usual):
+        return _without_meters(stretch, plant, usual, metered, Cause.OUTVOTED)
     burn = metered
     is_odd = stretch.is_disputed or stretch.departure == Departure.OUTSIDE or stretch.seconds_with(TRAILING)
     if checks.is_suspect(stretch, plant, usual):
         expected = expectation(stretch, plant, usual)
-        if expected and stretch.seconds_with(TURNING) == stretch.length_s and not metered.overlaps(expected.usual):
+        if expected and _is_all_expected(stretch) and not metered.overlaps(expected.usual):
             return _without_meters(stretch, plant, usual, metered, Cause.WARNING)
         burn, causes = burn.covering(_if_misread(metered, stretch, plant, expected)), (*causes, Cause.WARNING)
     elif is_odd and (expected := expectation(stretch, plant, usual)):
         burn = burn.covering(expected.possible)
         if stretch.is_disputed:
-            causes = *causes, Cause.UNUSUAL if stretch.departure else Cause.NEAR_FAULT
+            odd = Cause.REPORT_DIFFERS if is_set_against_report(stretch) else Cause.UNUSUAL
+            causes = *causes, odd if stretch.departure else Cause.NEAR_FAULT
     elif stretch.is_disputed and max(stretch.flowed_kg) > 0:
         burn, causes = burn.covering(_if_misread(metered, stretch, plant, None)), (*causes, Cause.NEAR_FAULT)
     if Cause.UNDRIVEN in stretch.faults:
@@ -96,6 +91,15 @@ def _with_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         is_leak = metered.low_kg > TRICKLE_KG_H * stretch.length_s / 3600 + sum(stretch.rough_kg)
         burn, causes = burn.covering(NOTHING), (*causes, *[Cause.LEAK] * is_leak)
     return Verdict("measured", burn, metered.kg, causes)
+
+
+def _is_all_expected(stretch: Stretch) -> bool:
+    return stretch.length_s in (stretch.seconds_with(TURNING), stretch.reported_s)
+
+
+def is_set_against_report(stretch: Stretch) -> bool:
+    """What the meters should show comes mostly from the engine's own figure, and not from the model."""
+    return 2 * stretch.reported_s > stretch.length_s
 
 
 def _with_slight_doubts(metered: Range, stretch: Stretch, plant: Plant, usual: Usual) -> Range:
@@ -113,7 +117,7 @@ def _with_slight_doubts(metered: Range, stretch: Stretch, plant: Plant, usual: U
     return burn
 
 
-def _totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Range, tuple[Cause, ...]]:
+def totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Range, tuple[Cause, ...]]:
     counted, flow = by_totalisers(stretch, plant), by_flow(stretch, plant)
     assert flow is not None
     causes = tuple(cause for cause in stretch.faults if cause in (Cause.JUMPED, Cause.STALLED))
@@ -133,7 +137,7 @@ def _totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[R
 
 def _if_misread(metered: Range, stretch: Stretch, plant: Plant, expected: "Expectation | None") -> Range:
     """What may have been burnt, if a suspect meter is in fact wrong."""
-    if expected and stretch.seconds_with(TURNING) == stretch.length_s:
+    if expected and _is_all_expected(stretch):
         return expected.possible
     if (most_kg := max(stretch.flowed_kg)) <= 0 and stretch.seconds_with(STOPPED) < stretch.length_s:
         return Range(0.0, 0.0, by_rating(stretch, plant))
@@ -160,7 +164,7 @@ def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         if objection.cause and objection.overrules:
             return _without_meters(stretch, plant, usual, counted, why, objection.cause)
         burn, causes = burn.covering(objection.other), [*causes, *filter(None, [objection.cause])]
-    if stretch.is_gap and (modelled := by_tachometer(stretch, plant, usual)).seconds:
+    if stretch.is_gap and (modelled := by_engine(stretch, plant, usual)).seconds:
         # A silent meter may have been without power for a while, too short for the model to be sure of.
         is_whole = modelled.seconds == stretch.length_s
         burn = burn.covering(Range(0.0, modelled.usual.kg if is_whole else burn.low_kg, modelled.usual.kg))
@@ -169,13 +173,22 @@ def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
 
 
 def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range | None, *causes: Cause) -> Verdict:
-    """The tachometer stands in, or else the distance sailed. With neither, the time is missing."""
-    metered_kg, modelled = metered and metered.kg, by_tachometer(stretch, plant, usual)
-    known_s = modelled.seconds + stretch.seconds_with(STOPPED if stretch.is_seen else UNPOWERED)
-    burn = modelled.possible.plus(Range(0.0, 0.0, plant.ceiling_kg(longest_s(stretch) - known_s)))
+    """The engine's own figure stands in, then its tachometer, then the distance. With none, the time is missing."""
+    metered_kg, modelled = metered and metered.kg, by_engine(stretch, plant, usual)
+    idle_state = STOPPED if stretch.is_seen else UNPOWERED
+    known_s = modelled.seconds + sum(p.seconds for p in stretch.parts if p.engine == idle_state and not p.is_reported)
+    # A counter holds all that was burnt, however long the gateway was really off.
+    unknown_s = (stretch.length_s if stretch.counter_unsure_kg else longest_s(stretch)) - known_s
+    burn = modelled.possible.plus(Range(0.0, 0.0, plant.ceiling_kg(unknown_s)))
     may_be_leak = Cause.FROZEN in causes and not stretch.is_seen and stretch.seconds_with(STOPPED) > 0
     if metered and (Cause.UNCONFIRMED in causes or may_be_leak):  # it may be right, though nothing showed why
         burn = burn.covering(metered)
+    reported_s = stretch.reported_s
+    unheard_s = sum(part.seconds for part in stretch.parts if not part.is_reported and part.engine != STOPPED)
+    if reported_s and unheard_s <= min(BRIEF_S, reported_s):
+        # The few seconds that nothing speaks for are taken at the mean of the rest.
+        filled_kg = burn.kg * min(unknown_s, unheard_s) / known_s
+        return Verdict("reported", burn.plus(Range(filled_kg, 0.0, 0.0)), metered_kg, causes)
     if 2 * known_s > stretch.length_s:
         return Verdict("estimated", burn, metered_kg, causes)
     if distance := by_distance(stretch, plant, usual):
@@ -186,6 +199,21 @@ def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range
     return Verdict("missing", Range(0.0, 0.0, burn.high_kg), metered_kg, causes)
 
 
+def _unmetered(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
+    """An engine with no meter. Like a meter, its own figure is never overruled by the model alone."""
+    kind, burn, _, _ = _without_meters(stretch, plant, usual, None)
+    causes = list(stretch.faults)
+    if kind != "reported":
+        why = Cause.UNREPORTED if plant.ecu_ids else Cause.NO_METER
+        causes.insert(0, Cause.GATEWAY_OFF if 2 * stretch.off_s > stretch.length_s else why)
+    elif (stretch.is_disputed or stretch.departure == Departure.OUTSIDE) and stretch.seconds_with(TURNING):
+        burn = burn.covering(by_tachometer(stretch, plant, usual).possible)
+        causes += [Cause.ODD_REPORT] * stretch.is_disputed
+    elif plant.is_only_main and (distance := by_distance(stretch, plant, usual)) and burn.high_kg < distance.low_kg:
+        burn, causes = burn._replace(high_kg=by_rating(stretch, plant)), [*causes, Cause.ODD_REPORT]
+    return Verdict(kind, burn.plus(Range(stretch.late_kg, 0.0, stretch.late_most_kg)), None, tuple(causes))
+
+
 class Expectation(NamedTuple):
     """What sound meters would show for a stretch whose flow was seen, and what may have been burnt if they are not."""
 
@@ -194,9 +222,9 @@ class Expectation(NamedTuple):
 
 
 def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | None:
-    """By the tachometer; or, far less closely, by the supply flow or by her speed."""
-    if stretch.seconds_with(TURNING, TRAILING):
-        modelled = by_tachometer(stretch, plant, usual)
+    """By the engine's own figure or its tachometer; or, far less closely, by the supply flow or by her speed."""
+    if any(part.reported_kg or part.engine in (TURNING, TRAILING) for part in stretch.parts):
+        modelled = by_engine(stretch, plant, usual)
         others = exactly(modelled.other_flow_kg)
         return Expectation(modelled.usual.plus(others), modelled.possible.plus(others))
     if stretch.seconds_with(STOPPED) or (stretch.seconds_with(SHAFT_STOPPED) and min(stretch.flowed_kg) <= 0):
@@ -208,29 +236,3 @@ def expectation(stretch: Stretch, plant: Plant, usual: Usual) -> Expectation | N
     if plant.is_only_main and (distance := by_distance(stretch, plant, usual)):
         least_kg, likely_kg = distance.low_kg, distance.kg
     return None if likely_kg is None else Expectation(Range(likely_kg, least_kg, most_kg), anything)
-
-
-def departure_of(
-    verdict: Verdict, stretch: Stretch, plant: Plant, usual: Usual
-) -> tuple[Departure | None, float | None]:
-    """None if the stretch says nothing of the meters. Also gives the metered burn as a ratio to the expected."""
-    if stretch.is_seen and verdict.kind != "measured":
-        return Departure.FAR, None
-    is_declutched = plant.is_pair and min(stretch.flowed_kg) > 0 and not stretch.seconds_with(TURNING)
-    stopped_s = stretch.seconds_with(STOPPED) + (0 if is_declutched else stretch.seconds_with(SHAFT_STOPPED))
-    if not stretch.is_seen or stretch.length_s - stopped_s < _COMPARABLE_S:
-        return None, None
-    expected = expectation(stretch, plant, usual)
-    if expected is None or expected.usual.kg <= 0:
-        return Departure.NONE, None
-    (middle_kg, low_kg, high_kg), burn = expected.usual, _totalisers_or_flow(stretch, plant, usual)[0]
-    burn = burn.plus(Range(0.0, -_NEGLIGIBLE_KG, _NEGLIGIBLE_KG))
-    has_model = stretch.seconds_with(TURNING) >= _COMPARABLE_S
-    if not burn.overlaps(Range(middle_kg, low_kg / 1.25, high_kg * 1.25)):
-        departure = Departure.FAR
-    elif not burn.overlaps(expected.usual):
-        departure = Departure.OUTSIDE
-    else:
-        inner = Range(middle_kg, (middle_kg + low_kg) / 2, (middle_kg + high_kg) / 2)
-        departure = Departure.SLIGHT if has_model and not burn.overlaps(inner) else Departure.NONE
-    return departure, burn.kg / middle_kg if has_model else None

@@ -1,25 +1,25 @@
-"""Step 1. Each witness says how much an engine burnt in a stretch, as a range, or gives None to abstain."""
+"""Step 1. Each witness says how much an engine burnt in a stretch, as a range, or gives None to abstain.
+
+The two that follow the engine itself are in `engine_witnesses`.
+"""
 
 from math import inf, isnan
 from typing import NamedTuple
 
-from edge.pipeline.account.evidence import STOPPED, TRAILING, TURNING, Part, Scene, Stretch
+from edge.pipeline.account.evidence import (
+    Scene,
+    Stretch,
+)
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.usual import NEAR_LEVELS, Sums, Usual
+from edge.pipeline.account.usual import Sums, Usual
 from edge.pipeline.voyage.activity import UNDER_WAY_KN
 from edge.pipeline.voyage.motion import apart_nm
 
 # How long the gateway may have been off, when it has no clock to say.
 UNTIMED_S = 7 * 86_400
+NEARLY_ALL = 0.95  # of a stretch's time
 # With no meter to watch it, an engine may have developed a fault, which far more often adds to its burn.
-_UNWATCHED_LESS, _UNWATCHED_MORE = 0.85, 1.42
-# The model's range widens by these factors: for each level of load away from one learnt, and for another activity.
-_PER_LEVEL, _OTHER_ACTIVITY = 1.05, 1.25
-_FAR_LEVELS = 6  # how far what was learnt carries, well above idle
-_IDLE_ROOM = 0.1
-_UNLEARNT_LESS, _UNLEARNT_MORE = 0.62, 1.7
-_UNLEARNT_IDLE_SHARE = 0.03  # of the ceiling
-_MANOEUVRE_S = 3  # changing speed takes, or saves, up to this many seconds of the change in burn
+UNWATCHED_LESS, UNWATCHED_MORE = 0.85, 1.42
 _FAIR_CURRENT_KN = 3.0
 _FASTER = 1.25
 _SUPPLY_KNOWN_AFTER_S = 240
@@ -84,62 +84,6 @@ def longest_s(stretch: Stretch) -> int:
     return stretch.length_s + UNTIMED_S * stretch.is_untimed
 
 
-class Modelled(NamedTuple):
-    """What the tachometer says of the `seconds` that it can speak for."""
-
-    seconds: int
-    usual: Range  # what a sound meter on a sound engine would show
-    possible: Range  # what the engine may have burnt, if no meter can be believed
-    other_flow_kg: float  # what the meters showed in the other seconds
-
-
-def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
-    """The model while the shaft turns, and nothing burnt while the engine is seen to be stopped."""
-    seconds, narrow, wide, other_flow_kg = 0, NOTHING, NOTHING, 0.0
-    for part in stretch.parts:
-        if part.engine in (TURNING, TRAILING):
-            part_narrow, part_wide = _modelled(part, plant, usual)
-            if part.engine == TRAILING:
-                part_narrow = part_wide = Range(0.0, 0.0, part_wide.high_kg)
-            seconds, narrow, wide = seconds + part.seconds, narrow.plus(part_narrow), wide.plus(part_wide)
-        elif part.engine == STOPPED and not stretch.is_seen:
-            seconds += part.seconds
-        else:
-            other_flow_kg += part.flow_kg
-    swing_kg = max(0.0, stretch.most_expected_kg_h - stretch.least_expected_kg_h) * _MANOEUVRE_S / 3600
-    narrow, wide = narrow.plus(Range(0.0, -swing_kg, swing_kg)), wide.plus(Range(0.0, -swing_kg, swing_kg))
-    return Modelled(seconds, narrow, wide, other_flow_kg)
-
-
-def _modelled(part: Part, plant: Plant, usual: Usual) -> tuple[Range, Range]:
-    match, learnt_in = usual.model_match(part.activity, 3600 * part.expected_kg / part.seconds)
-    burn_kg, ratio = part.expected_kg * (match.ratio if match else 1.0), usual.disputed_ratio
-    # The model's idle burn is only a default. If it is wrong, the ratio changes fast with the load near idle.
-    idle_kg = plant.model_idle_kg_h * part.seconds / 3600
-    idle_room_kg = min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(part.seconds), 3 * idle_kg)
-    least_kg = _UNLEARNT_LESS * max(0.0, part.expected_kg - idle_kg)
-    unlearnt = Range(burn_kg, least_kg, _UNLEARNT_MORE * part.expected_kg + idle_room_kg)
-    is_far_above_idle = (
-        match and min(part.expected_kg, match.sums.basis * part.seconds / match.sums.seconds) > 3 * idle_kg
-    )
-    if match and match.levels_away <= (_FAR_LEVELS if is_far_above_idle else NEAR_LEVELS):
-        less = more = _PER_LEVEL**match.levels_away
-        if learnt_in != part.activity:  # at one shaft speed, pushing takes more than running free
-            less *= 1 if (learnt_in, part.activity) == ("transit", "assist") else _OTHER_ACTIVITY
-            more *= 1 if (learnt_in, part.activity) == ("assist", "transit") else _OTHER_ACTIVITY
-        factor, room_kg = plant.usual_factor, _IDLE_ROOM * idle_kg * (1 + match.levels_away)
-        narrow = Range(burn_kg, burn_kg / (factor * less) - room_kg, burn_kg * factor * more + room_kg)
-        wide = Range(burn_kg, burn_kg * _UNWATCHED_LESS / less - room_kg, burn_kg * _UNWATCHED_MORE)
-        wide = wide._replace(high_kg=max(wide.high_kg, narrow.high_kg))
-    else:
-        narrow = wide = unlearnt.covering(Range(0.0, _UNLEARNT_LESS * (burn_kg - idle_kg), _UNLEARNT_MORE * burn_kg))
-    # What was learnt at idle, where the model is rough, must not lead step by step to trust in a half-open bypass.
-    if narrow.low_kg < least_kg and not usual.has_given_in:
-        narrow = Range(burn_kg, least_kg, max(narrow.high_kg, least_kg * plant.usual_factor))
-        wide = wide.covering(unlearnt) if burn_kg < least_kg else wide
-    return narrow, wide.covering(Range(0.0, ratio * burn_kg * _UNWATCHED_LESS, ratio * burn_kg / _UNWATCHED_LESS))
-
-
 def by_supply(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
     """The burn that has gone with this supply flow before. A pump may circulate with none, so the low end is zero."""
     supplied_kg, known = plant.supplied(stretch.counted_kg), usual.by_supply.known
@@ -152,9 +96,9 @@ def by_supply(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:
             is_learnt |= scene.activity in ("transit", "assist")  # one end at work will do, until more is known
     if not is_learnt or supplied_kg <= 0:
         return None
-    most_kg = supplied_kg * (_UNWATCHED_MORE * max(ratios) + _SUPPLY_ROOM)
+    most_kg = supplied_kg * (UNWATCHED_MORE * max(ratios) + _SUPPLY_ROOM)
     if stretch.is_seen:
-        most_kg = _most_with_an_engine_pump(supplied_kg, stretch.length_s, known) or _UNWATCHED_MORE * most_kg
+        most_kg = _most_with_an_engine_pump(supplied_kg, stretch.length_s, known) or UNWATCHED_MORE * most_kg
     return Range(supplied_kg * (match.ratio if match else max(ratios)), 0.0, most_kg)
 
 
@@ -165,7 +109,7 @@ def _most_with_an_engine_pump(supplied_kg: float, seconds: int, known: list[Sums
     if not lower or rates[-1][0] < 1.3 * rates[0][0]:
         return None
     supply_kg, burn_kg = lower[-1]
-    return _UNWATCHED_MORE * burn_kg + max(0.0, supplied_kg - supply_kg) + _SUPPLY_ROOM * supplied_kg
+    return UNWATCHED_MORE * burn_kg + max(0.0, supplied_kg - supply_kg) + _SUPPLY_ROOM * supplied_kg
 
 
 def by_distance(stretch: Stretch, plant: Plant, usual: Usual) -> Range | None:

@@ -7,7 +7,9 @@ from operator import or_
 import numpy as np
 from msgspec import Struct
 
+from edge.config.ecus import reporting_engines
 from edge.config.load import Config
+from edge.config.plant import FROM_ECU
 from edge.pipeline.account.causes import Alarm
 from edge.pipeline.alerts.usual_burn import BurnState, Scale, UsualBurn
 from edge.pipeline.alerts.watch import Block, Rule, Watch, ended
@@ -16,6 +18,7 @@ from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import IDLE, NEEDS_POWER_KN
 from edge.pipeline.voyage.engines import Condition, senses_engine
+from edge.pipeline.voyage.ignition import Ignition
 from edge.records.channels import Quality
 from edge.records.types import Alert, Floats
 
@@ -49,6 +52,7 @@ class Alerts(RowStage):
         self._config = config
         self._model_id = model_id
         self._engine_of = {meter: name for name, consumer in config.consumers.items() for meter in consumer.signs}
+        self._reporting = [name for name in config.consumers if reporting_engines(config, name)]
         # The engines whose fuel can be set against a tachometer.
         self._usual = {
             name: UsualBurn(config, name)
@@ -72,10 +76,17 @@ class Alerts(RowStage):
         block = Block(self.state.watches, rows.time_s, self.state.end_s)
         self._follow_idling(block, rows)
         self._follow_sensors(block, rows)
-        shaft_faults = {shaft: self._follow_shaft(block, rows, shaft) for shaft in self._config.shafts}
+        ecu_faults = {name: self._follow_ecu(block, rows, name) for name in self._reporting}
+        shaft_faults = {
+            name: ecu_faults[shaft.engine]
+            if shaft.source == FROM_ECU and shaft.engine in ecu_faults
+            else self._follow_shaft(block, rows, name)
+            for name, shaft in self._config.shafts.items()
+        }
         meter_faults = {meter: self._follow_meter(block, rows, meter) for meter in self._config.meters}
         for name, consumer in self._config.consumers.items():
-            has_meter_fault = reduce(or_, [meter_faults[meter] for meter in consumer.signs])
+            faults = [meter_faults[meter] for meter in consumer.signs]
+            has_meter_fault = reduce(or_, faults) if faults else ecu_faults.get(name, np.zeros(len(rows), bool))
             self._follow_engine(block, rows, name, has_meter_fault, [shaft_faults[shaft] for shaft in consumer.shafts])
         self.state.end_s = int(rows.time_s[-1]) + 1
         return block.finish()
@@ -98,12 +109,28 @@ class Alerts(RowStage):
             is_silent = np.isnan(rows.value(name))
             if subject == "gps":
                 is_silent &= np.isnan(rows.value("sog_kn"))
-            if subject not in self.state.seen:
-                has_spoken = np.logical_or.accumulate(~is_silent)
-                is_silent &= has_spoken
-                if has_spoken[-1]:
-                    self.state.seen.append(subject)
+            is_silent &= self._has_spoken(subject, ~is_silent)
             _follow_sensor(block, subject, title, is_silent, rows.flags(name) == Quality.FROZEN.value)
+
+    def _has_spoken(self, subject: str, speaks: np.ndarray) -> np.ndarray:
+        if subject in self.state.seen:
+            return np.ones(len(speaks), bool)
+        if speaks.any():
+            self.state.seen.append(subject)
+        return np.asarray(np.logical_or.accumulate(speaks))
+
+    def _follow_ecu(self, block: Block, rows: Rows, name: str) -> np.ndarray:
+        """A controller is switched off with its engine, so it must speak only while that may be running."""
+        subject, ignition = f"{name} controller", rows.value(f"{name}/ignition")
+        running, burn_kg_h = rows.value(f"{name}/running"), rows.value(f"{name}/reported_kg_h")
+        is_silent = (ignition == Ignition.UNKNOWN.value) & (running != 0)
+        message = f"The controller of engine {name} is not heard, though the engine may be running."
+        silent = Rule("sensor_silent", subject, message, is_silent, 60, 3)
+        # Some engines never give a fuel rate.
+        lacks_rate = np.isnan(burn_kg_h) & self._has_spoken(subject, burn_kg_h > 0)
+        holds = np.where(ignition == Ignition.RUNNING.value, lacks_rate, nan)
+        message = f"Engine {name} runs, but its controller gives no valid fuel rate."
+        return np.asarray(block.follow(silent) | block.follow(Rule("sensor_fault", subject, message, holds, 60, 30)))
 
     def _follow_shaft(self, block: Block, rows: Rows, shaft: str) -> np.ndarray:
         """A tachometer is often switched off with its engine, so it must speak only while that may be running."""
@@ -133,7 +160,8 @@ class Alerts(RowStage):
         disputed = rows.value(f"{name}/disputed")
         message = f"Engine {name}: its totalisers, flows or return line do not add up. Test them with edge check."
         holds = _where_known(disputed, disputed == Alarm.METER.value)
-        has_meter_fault = has_meter_fault | (rows.value(f"{name}/unpowered") == 1)
+        if self._config.consumers[name].signs:
+            has_meter_fault = has_meter_fault | (rows.value(f"{name}/unpowered") == 1)
         explanations = [has_meter_fault, *(self._follow_stopped_flow(block, rows, name) if name in self._usual else ())]
         do_not_add_up = block.follow(
             Rule("sensor_fault", f"{name} meters", message, holds, 1, 3, reduce(or_, explanations))
@@ -141,7 +169,8 @@ class Alerts(RowStage):
         explanations += [do_not_add_up, *shaft_faults]
         if name in self._usual:
             explanations += self._follow_burn(block, rows, name, has_meter_fault | do_not_add_up)
-        message = f"Engine {name}: its meters are counted, but other evidence disagrees. The account gives the cause."
+        source = "meters are" if self._config.consumers[name].signs else "own figure is"
+        message = f"Engine {name}: its {source} counted, but other evidence disagrees. The account gives the cause."
         holds = _where_known(disputed, disputed == Alarm.DOUBT.value)
         block.follow(Rule("fuel_in_doubt", name, message, holds, 1, 3, reduce(or_, explanations)))
 

@@ -5,6 +5,7 @@ from math import inf, isnan, nan
 import numpy as np
 from msgspec import Struct
 
+from edge.config.ecus import ecu_channels
 from edge.config.load import Config, fingerprint
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
@@ -65,8 +66,8 @@ class ActivityState(Struct):
 class Activity(RowStage):
     """Adds `activity`, unknown where the sensors cannot tell, and `activity/assist_unknown`.
 
-    Also adds each engine's `condition`, `running`, `unpowered` and `shaft_rpm`. They are found together with the
-    activity, because each depends on what the other was a second before.
+    Also adds each engine's `condition`, `running`, `unpowered`, `ignition` and `shaft_rpm`. They are found together
+    with the activity, because each depends on what the other was a second before.
     """
 
     state: ActivityState
@@ -78,6 +79,9 @@ class Activity(RowStage):
         self._is_rated = bool(config.shafts) and all(shaft.rated_rpm for shaft in config.shafts.values())
         self._watches = [EngineWatch(config, name) for name in config.consumers]
         self._mains = [at for at, watch in enumerate(self._watches) if watch.role == "propulsion"]
+        self._main_ports = {self._watches[at].port for at in self._mains} - {""}
+        generators = [name for name, engine in config.engines.items() if engine.role == "auxiliary" and engine.ecu]
+        self._generator_speeds = {ecu_channels(config, name)["rpm"][0] for name in generators}
         self._peers = {
             name: [
                 other for other, its in config.consumers.items() if other != name and its.role in (own.role, "mixed")
@@ -100,18 +104,21 @@ class Activity(RowStage):
         found = np.array(list(map(self._next, *(column.tolist() for column in columns), *readings))).T
         rows.put_value("activity", found[0].copy())
         rows.put_work("activity/assist_unknown", found[1] * rows.heard)
-        conditions, unpowered = found[2 : 2 + len(self._watches)], found[2 + len(self._watches) :]
+        conditions, unpowered, ignitions = found[2:].reshape(3, len(self._watches), len(rows))
         for at, (name, consumer) in enumerate(self._config.consumers.items()):
             speeds = [shaft_rpm[shaft] for shaft in consumer.shafts]
             rows.put_work(f"{name}/shaft_rpm", np.max(speeds, axis=0) if speeds else np.full(len(rows), nan))
             rows.put_work(f"{name}/condition", conditions[at])
             rows.put_work(f"{name}/running", RUNNING_BY_CONDITION[conditions[at].astype(int)])
             rows.put_work(f"{name}/unpowered", unpowered[at])
+            if self._watches[at].has_ecu or not consumer.signs:
+                rows.put_work(f"{name}/ignition", ignitions[at])
 
     def _shaft_level(self, rows: Rows) -> Floats:
         """The hardest-working shaft: 0 if all are stopped, NaN if they cannot tell."""
         shafts = self._config.shafts
-        names = list(shafts) or [name.removesuffix("_rpm") for name in rows.values if name.endswith("_rpm")]
+        speeds = (name for name in rows.values if name.endswith("_rpm") and name not in self._generator_speeds)
+        names = list(shafts) or [name.removesuffix("_rpm") for name in speeds]
         level, has_blind_spot = np.full(len(rows), nan), np.zeros(len(rows), bool)
         for name in names:
             rpm, shaft = np.abs(rows.value(f"{name}_rpm")), shafts.get(name)
@@ -134,7 +141,7 @@ class Activity(RowStage):
         lon_deg: float,
         *readings: Reading,
     ) -> list[float]:
-        """The activity and whether it may hide an assist, then the engines' conditions, then which are unpowered."""
+        """The activity and whether it may hide an assist, then the engines' conditions, power and ignition."""
         state = self.state
         self._note_gap(time_s)
         state.still_s = state.still_s + 1 if ground_kn < STILL_KN else 0 if ground_kn > MOVING_KN else state.still_s
@@ -150,7 +157,8 @@ class Activity(RowStage):
         activity = self._activity(gauge, level, ground_kn, speed_kn, conditions)
         self._follow_berth(activity, ground_kn, lat_deg, lon_deg)
         hides_assist = self._type == "tug" and self._may_hide_assist(activity, gauge, level, speed_kn)
-        return [activity, hides_assist, *conditions, *(engine.boot_s > 0 for engine in state.engines.values())]
+        engines = state.engines.values()
+        return [activity, hides_assist, *conditions, *[e.boot_s > 0 for e in engines], *[e.ignition for e in engines]]
 
     def _note_gap(self, time_s: int) -> None:
         state = self.state
@@ -161,6 +169,7 @@ class Activity(RowStage):
             state.still_s = _MOORED_S
             for engine in state.engines.values():
                 engine.is_burning = engine.is_burning if engine.is_lost else None
+                engine.heard.was_running = False
         if gap_s > LONGEST_PAUSE_S:
             state.has_left = False
 
@@ -168,6 +177,7 @@ class Activity(RowStage):
         state, engines = self.state, self.state.engines
         if not readings:
             return []
+        is_under_way = ground_kn > NEEDS_POWER_KN
         vessel = Situation(
             is_away=state.has_left and not state.is_at_last_berth,
             is_berthed=state.activity == BERTH,
@@ -176,13 +186,19 @@ class Activity(RowStage):
             has_speed=not state.blind_s,
             is_moving=ground_kn > MOVING_KN,
             is_driven_unseen=shaft_level == 0 and state.making_way_s > _DRIVEN_S,
+            is_under_way=is_under_way,
+            dead_ports=self._dead_ports(readings) if self._main_ports else (),
         )
-        conditions, is_under_way = [], ground_kn > NEEDS_POWER_KN
+        conditions = []
         for watch, reading in zip(self._watches, readings, strict=True):
             peers = self._peers[watch.name]
             is_needed = is_under_way and not (peers and any(engines[peer].seems_to_run for peer in peers))
             conditions.append(watch.judge(engines[watch.name], reading, vessel, is_needed))
         return conditions
+
+    def _dead_ports(self, readings: tuple[Reading, ...]) -> set[str]:
+        pairs = zip(self._watches, readings, strict=True)
+        return self._main_ports - {watch.port for watch, said in pairs if said.own_rpm >= 0 or said.own_kg_h >= 0}
 
     def _level(
         self, shaft_level: float, readings: tuple[Reading, ...], conditions: list[Condition]

@@ -1,6 +1,6 @@
 """Whether an engine runs, from its tachometer, its meters and what the vessel is doing."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import IntEnum
 from functools import reduce
 from math import isnan, nan
@@ -9,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
+from edge.config.ecus import reporting_engines
 from edge.config.load import Config
+from edge.config.plant import FROM_ECU
 from edge.pipeline.decode.meters import FROZEN
 from edge.pipeline.rows import Rows
 from edge.pipeline.voyage.flow_levels import FAR_BELOW, FlowLevels
+from edge.pipeline.voyage.ignition import Ignition, IgnitionState, OwnReading, Surroundings, follow_ignition
 from edge.records.channels import STOPPED_RPM, Quality
 from edge.records.types import Floats
 
@@ -63,6 +66,8 @@ class Reading(NamedTuple):
     error_kg_h: float  # of `net_kg_h`, by the accuracy of a pair
     total_kg: float
     is_silent: bool  # none of its meters answers
+    own_rpm: float = nan  # by its controller
+    own_kg_h: float = nan
 
 
 class Situation(NamedTuple):
@@ -75,6 +80,8 @@ class Situation(NamedTuple):
     has_speed: bool  # it is known
     is_moving: bool
     is_driven_unseen: bool  # she keeps her way, though every shaft reads zero
+    is_under_way: bool
+    dead_ports: Container[str]  # on which a main engine should be heard, and nothing is
 
 
 class EngineState(Struct):
@@ -95,6 +102,8 @@ class EngineState(Struct):
     is_switched: bool = False  # in its last long silence the meter counted nothing, so it had no power
     return_kg_h: float = 0.0  # what a pair usually sends back; 0 until seen
     levels: FlowLevels = field(default_factory=FlowLevels)  # followed only while no tachometer speaks
+    ignition: int = -1  # an Ignition, for an engine that has a controller or has no meter
+    heard: IgnitionState = field(default_factory=IgnitionState)
 
     @property
     def seems_to_run(self) -> bool:
@@ -109,6 +118,9 @@ class EngineWatch:
         consumer = config.consumers[name]
         self.name, self.role = name, consumer.role
         self._config, self._consumer = config, consumer
+        self.has_ecu = bool(reporting_engines(config, name))
+        ecu = config.engines[consumer.engines[0]].ecu
+        self.port = ecu.port if ecu and self.has_ecu else ""
         self._is_pair = len(consumer.signs) > 1
         # Where the same meter feeds a generator, a stopped shaft says nothing about the fuel.
         self._has_tachometer = bool(consumer.shafts) and consumer.role == "propulsion"
@@ -122,7 +134,14 @@ class EngineWatch:
 
     def readings(self, rows: Rows, shaft_rpm: dict[str, Floats]) -> Iterator[Reading]:
         """`shaft_rpm` has each shaft's speed, without a sign."""
-        meters = self._consumer.signs
+        own = [rows.value(f"{self.name}/{what}") for what in ("reported_rpm", "reported_kg_h") if self.has_ecu]
+        columns = *self._speed(rows, shaft_rpm), *self._metered(rows), *own
+        return map(Reading, *(column.tolist() for column in columns))
+
+    def _metered(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        if not (meters := self._consumer.signs):
+            unknown = np.full(len(rows), nan)
+            return rows.value(f"{self.name}_fuel_kg_h"), unknown, unknown, unknown, np.ones(len(rows), bool)
         health = reduce(np.fmax, [rows.value(f"{meter}/health") for meter in meters])
         flows_kg_h = {meter: rows.raw_value(f"{meter}_flow_kg_h") for meter in meters}
         error_kg_h = np.zeros(len(rows))
@@ -130,15 +149,13 @@ class EngineWatch:
             for meter, flow_kg_h in flows_kg_h.items():
                 error_kg_h += np.fmax(np.abs(flow_kg_h), 0) * (self._config.meters[meter].accuracy_pct / 100)
         supplies = [meter for meter, sign in meters.items() if sign > 0]
-        columns = (
-            *self._speed(rows, shaft_rpm),
+        return (
             np.where(health == FROZEN, nan, rows.value(f"{self.name}_fuel_kg_h")),
             np.asarray(sum(flows_kg_h[meter] for meter in supplies)),
             error_kg_h,
             rows.value(f"{supplies[0]}/total_kg"),
             np.isnan(health),
         )
-        return map(Reading, *(column.tolist() for column in columns))
 
     def _speed(self, rows: Rows, shaft_rpm: dict[str, Floats]) -> tuple[Floats, np.ndarray]:
         shafts, own = self._config.shafts, self._consumer.shafts
@@ -158,11 +175,15 @@ class EngineWatch:
 
     def judge(self, state: EngineState, reading: Reading, vessel: Situation, is_needed: bool) -> Condition:
         """`is_needed`: she is under way, and no other engine of its role seems to run."""
-        if reading.is_silent:
+        if not self._consumer.signs:
+            condition = self._by_tachometer_alone(reading, vessel)
+        elif reading.is_silent:
             condition = self._with_silent_meters(state, reading, vessel, is_needed)
         else:
             self._note_answer(state, reading)
             condition = self._with_meters(state, reading, vessel, is_needed)
+        if self.has_ecu or not self._consumer.signs:
+            condition = self._by_ignition(condition, state, reading, vessel, is_needed)
         if condition >= Condition.RUNNING or is_needed or state.is_lost or not reading.is_silent:
             state.boot_s = max(state.boot_s - 1, 0)
         else:
@@ -170,6 +191,39 @@ class EngineWatch:
         state.declutched_s = state.declutched_s + 1 if condition in (Condition.DECLUTCHED, Condition.PUMPING) else 0
         state.condition = int(condition)
         return condition
+
+    def _by_tachometer_alone(self, reading: Reading, vessel: Situation) -> Condition:
+        if reading.rpm >= STOPPED_RPM:
+            return Condition.RUNNING
+        if vessel.is_driven_unseen:
+            return Condition.UNKNOWN
+        is_moored = reading.rpm < STOPPED_RPM and not (vessel.is_away or vessel.is_moving or self.has_ecu)
+        return self._unless_seen_stopped(reading, Condition.STOPPED if is_moored else Condition.UNKNOWN)
+
+    def _by_ignition(
+        self, condition: Condition, state: EngineState, reading: Reading, vessel: Situation, is_needed: bool
+    ) -> Condition:
+        """The engine's own word settles what its other instruments leave open."""
+        is_main, is_shaft_stopped = self.role != "auxiliary", reading.rpm < STOPPED_RPM
+        said = OwnReading(reading.own_rpm, reading.own_kg_h) if self.has_ecu else OwnReading(reading.rpm)
+        around = Surroundings(
+            is_driving=condition >= Condition.RUNNING or (is_main and is_needed),
+            may_be_driving=vessel.is_under_way
+            and (not is_shaft_stopped if is_main else self.port in vessel.dead_ports),
+            is_key_likely=is_main and (vessel.is_resting or is_shaft_stopped),
+        )
+        state.ignition = ignition = int(follow_ignition(state.heard, said, around))
+        if ignition == Ignition.OFF:
+            return Condition.STOPPED if condition == Condition.UNKNOWN else condition
+        if not self.has_ecu or ignition == Ignition.UNKNOWN:
+            return condition
+        if ignition == Ignition.RUNNING:
+            if condition >= Condition.RUNNING:
+                return condition
+            return Condition.DECLUTCHED if is_shaft_stopped and not self._senses_engine else Condition.RUNNING
+        if self._consumer.signs and self._is_alarming(reading):
+            return condition if vessel.is_under_way else Condition.LEAKING
+        return Condition.TRAILING if reading.rpm >= STOPPED_RPM else Condition.STOPPED
 
     def _note_answer(self, state: EngineState, reading: Reading) -> None:
         state.is_lost = False
@@ -296,7 +350,7 @@ class EngineWatch:
 
 def senses_engine(config: Config, name: str) -> bool:
     """Whether its tachometers are on the engine itself, so that no clutch lies between."""
-    return all(config.shafts[shaft].source.startswith("E") for shaft in config.consumers[name].shafts)
+    return all(config.shafts[shaft].source.startswith(("E", FROM_ECU)) for shaft in config.consumers[name].shafts)
 
 
 def _follow_burning(state: EngineState, net_kg_h: float, least_kg_h: float) -> None:
