@@ -18,7 +18,7 @@ class Account:
         self.kg, self.seconds = Counter(), Counter()
         for fuel in self.intervals:
             assert fuel.start_s < fuel.end_s and 0 <= fuel.fuel_low_kg <= fuel.fuel_kg <= high_kg(fuel)
-            assert fuel.cause or fuel.kind == "measured"
+            assert fuel.cause or fuel.kind in ("measured", "reported")
             self.kg[fuel.kind] += fuel.fuel_kg
             self.seconds[fuel.kind] += fuel.end_s - fuel.start_s
         self.total_kg = sum(self.kg.values())

@@ -1,5 +1,6 @@
 """A small plant with exact meters: one main engine with supply and return, and a generator."""
 
+import struct
 from dataclasses import dataclass, field
 
 from tests.support.frames import NOON_S, krohne_events, sentence
@@ -30,6 +31,34 @@ main = { source = "S0", engine = "main", rated_kw = 1000, rated_rpm = 300 }
 
 
 @dataclass
+class Controller:
+    """An engine's own, on J1939. A counter that is None is not sent."""
+
+    address: int
+    share: float = 1.0  # of the true burn that it reports
+    total_l: float | None = None
+    hours_h: float | None = None
+    counts: bool = True
+    says_l_h: float | None = None
+    declutched_rpm: float = 0
+
+    def second(self, rpm, burn_kg_h):
+        rate_l_h = self.share * burn_kg_h / 0.85
+        rpm = rpm or self.declutched_rpm
+        data = {
+            0x0CF004: b"\xff" * 3 + struct.pack("<H", round(8 * rpm)),
+            0x18FEF2: struct.pack("<H", round(20 * (rate_l_h if self.says_l_h is None else self.says_l_h))),
+        }
+        if self.total_l is not None:
+            self.total_l += self.counts * rate_l_h / 3600
+            data[0x18FEE9] = b"\xff" * 4 + struct.pack("<I", int(2 * self.total_l))
+        if self.hours_h is not None:
+            self.hours_h += bool(rpm) / 3600
+            data[0x18FEE5] = struct.pack("<I", int(20 * self.hours_h))
+        return [f"{key:06X}{self.address:02X}#{body.hex().upper():F<16}" for key, body in data.items()]
+
+
+@dataclass
 class Plant:
     """Set the fields, then `run` for a while. The sets hold meter names."""
 
@@ -48,7 +77,9 @@ class Plant:
     shares: dict = field(default_factory=dict)  # of its line's flow that a meter sees
     densities_kg_m3: dict = field(default_factory=dict)
     warning: set = field(default_factory=set)
-    tachometer: str = "S,0"
+    tachometer: str = "S,0"  # empty for none
+    controllers: dict = field(default_factory=dict)  # by engine, each heard on J1939
+    unheard: set = field(default_factory=set)  # engines whose controllers are silent
     north_nm: float | None = None  # give it a value, and the GPS sends her position
     burnt_kg: dict = field(default_factory=lambda: {"main": [], "gen": []})  # in each second
     events: list = field(default_factory=list)
@@ -92,8 +123,14 @@ class Plant:
                 events += krohne_events(time_ms + 100 * address, address, flow_kg_h, total_kg, status, density_kg_m3)
         if self.north_nm is not None:
             self.north_nm += self.sog_kn / 3600
+        work = {"main": (7 * self.rpm, self.burn_kg_h), "gen": (1500 * bool(self.gen_kg_h), self.gen_kg_h)}
+        for name, controller in self.controllers.items():
+            frames = controller.second(*work[name])
+            if self.is_gateway_on and name not in self.unheard:
+                events += [(time_ms + 900, "engines", "can", frame) for frame in frames]
         if self.is_gateway_on:
-            self.events.append((time_ms + 10, "nav", "nmea", sentence(f"ERRPM,{self.tachometer},{self.rpm},,A")))
+            if self.tachometer:
+                self.events.append((time_ms + 10, "nav", "nmea", sentence(f"ERRPM,{self.tachometer},{self.rpm},,A")))
             self.events.append((time_ms + 20, "nav", "nmea", sentence(f"GPVTG,90.0,T,,M,{self.sog_kn},N,,K,A")))
             if self.north_nm is not None:
                 fix = f"GPGGA,120000,01{self.north_nm:07.4f},N,10345.000,E,1,9,1,3,M,4,M,,"

@@ -1,5 +1,7 @@
 """The burn that engines report themselves: checked, weighed, and published where an engine has no meter."""
 
+from math import inf, isnan, nan
+
 import numpy as np
 from msgspec import Struct
 
@@ -9,17 +11,44 @@ from edge.config.load import Config
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.ignition import Ignition
-from edge.records.channels import STOPPED_RPM
+from edge.records.channels import STOPPED_RPM, Quality
 from edge.records.types import Floats
 
 # A governor cuts the fuel while she slows. For longer than this, a zero means that the rate is not supported.
 _CUT_OFF_S = 20
+# A rate that has not changed at all this long after the speed changed by this factor is frozen.
+_LAG_S, _MOVED_FACTOR = 10, 1.15
+
+
+class RateCheck(Struct, array_like=True):
+    """How long one engine's rate has stayed put while the engine ran, and between which speeds."""
+
+    burn_l_h: float = 0.0
+    unchanged_s: int = _CUT_OFF_S  # so that a rate which has only ever been zero is not believed
+    least_rpm: float = inf
+    most_rpm: float = 0.0
+    moved_s: int = 0  # since the speed showed that the rate should have changed
+
+    def believed(self, burn_l_h: float, rpm: float, is_rpm_frozen: bool) -> float:
+        if rpm < STOPPED_RPM:
+            return 0.0  # a stopped engine often gives no rate at all, or keeps its last one
+        if isnan(burn_l_h):
+            return nan
+        if burn_l_h != self.burn_l_h:
+            self.burn_l_h, self.unchanged_s, self.least_rpm, self.most_rpm, self.moved_s = burn_l_h, 0, inf, 0.0, 0
+        self.unchanged_s += 1
+        if not isnan(rpm):
+            self.least_rpm, self.most_rpm = min(self.least_rpm, rpm), max(self.most_rpm, rpm)
+        self.moved_s += self.most_rpm > _MOVED_FACTOR * self.least_rpm
+        is_doubtful = is_rpm_frozen or (burn_l_h == 0 and rpm > 0)
+        is_frozen = burn_l_h > 0 and self.moved_s > _LAG_S
+        return nan if is_frozen or (is_doubtful and self.unchanged_s > _CUT_OFF_S) else burn_l_h
 
 
 class ReportedState(Struct):
-    """For each engine, how long it has run since it last reported any burn."""
+    """A check for each engine that has a controller."""
 
-    without_burn_s: dict[str, int] = {}
+    checks: dict[str, RateCheck] = {}
 
 
 class ReportedBurn(RowStage):
@@ -47,14 +76,10 @@ class ReportedBurn(RowStage):
     def _burn_kg_h(self, rows: Rows, engine: str, rpm: Floats) -> Floats:
         channel = f"{engine}_reported_l_h"
         burn_l_h = np.where(np.isnan(rows.trusted(channel)), np.nan, rows.raw_value(channel))
-        # A stopped engine often gives no rate at all, or keeps its last one.
-        burn_l_h[rpm < STOPPED_RPM] = 0.0
-        is_dry = (burn_l_h == 0) & (rpm >= STOPPED_RPM)
-        dry_s = self.state.without_burn_s.get(engine, _CUT_OFF_S) + np.cumsum(is_dry)
-        dry_s -= np.maximum.accumulate(np.where(burn_l_h > 0, dry_s, 0))
-        self.state.without_burn_s[engine] = int(dry_s[-1])
-        burn_l_h[is_dry & (dry_s > _CUT_OFF_S)] = np.nan
-        return burn_l_h * kg_per_reported_l(self._config, engine)
+        is_rpm_frozen = rows.flags(self._rpm_channels[engine]) == Quality.FROZEN.value
+        check = self.state.checks.setdefault(engine, RateCheck())
+        believed_l_h = list(map(check.believed, burn_l_h.tolist(), rpm.tolist(), is_rpm_frozen.tolist()))
+        return np.asarray(np.multiply(believed_l_h, kg_per_reported_l(self._config, engine)))
 
 
 class UnmeteredSums(RowStage):
