@@ -41,7 +41,7 @@ VESSEL_COLUMNS = (
 
 def declared_columns(config: Config, inputs: Inputs) -> frozenset[str]:
     """The names that this vessel's stages may use. Sensors that the config does not name can bring more."""
-    names = {*FIXED_NAMES, *VESSEL_COLUMNS}
+    names = {*FIXED_NAMES, *VESSEL_COLUMNS, *config.channels}
     for meter in config.meters:
         names |= {f"{meter}_flow_kg_h", *(f"{meter}/{what}" for what in METER_COLUMNS)}
     for engine in config.consumers:

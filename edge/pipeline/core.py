@@ -11,7 +11,6 @@ from edge.config.load import Config, fingerprint
 from edge.config.recorded import recorded_settings
 from edge.pipeline.account.today import TallyState
 from edge.pipeline.clean.stage import uncleaned
-from edge.pipeline.decode.meters import meter_health
 from edge.pipeline.inputs import Inputs
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage, Stage
@@ -40,7 +39,8 @@ def config_id_of(config: Config, inputs: Inputs) -> str:
 
 def _plant(config: Config) -> object:
     settings = recorded_settings(config)
-    return [settings[table] for table in ("vessel", "ports", "meters", "profiles", "engines", "shafts")]
+    tables = ("vessel", "ports", "meters", "profiles", "engines", "shafts", "panels", "channels")
+    return [settings.get(table) for table in tables]
 
 
 class Pipeline:
@@ -106,13 +106,14 @@ class Pipeline:
             stages.attempt(stages.tally, partial(stages.tally.including, stages.account.provisional())) or TallyState()
         )
         notices = [notice for stage in stages.after_cleaning for notice in stages.attempt(stage, stage.notices) or ()]
+        notices += stages.decoder.notices()
         notices += [
             f"The {listing.title} has started afresh, because its saved state was unreadable."
             for stage, listing in stages.listed.items()
             if stage in self._restarted
         ]
         return CoreHealth(
-            {name: meter_health(meter, decoded.now_ms or 0) for name, meter in decoded.metering.meters.items()},
+            stages.decoder.device_health(),
             {port: dict(counts) for port, counts in decoded.counts.items()},
             stages.alerts.open_alerts(),
             notices,
