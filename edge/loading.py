@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -21,7 +21,7 @@ from edge.pipeline.changeover import Setup
 from edge.pipeline.inputs import Inputs
 from edge.records.channels import channel
 from edge.records.vectors import vector
-from models.file import MAX_FILE_BYTES, ModelFile, model_id_of
+from models.file import MAX_FILE_BYTES, ModelFile, model_id_of, tried_graph
 from models.forecast import ForecastModel
 from models.fuel import FuelModel
 from models.hull.speed_model import SpeedModel
@@ -58,6 +58,14 @@ def load_inputs(config: Config) -> Inputs:
 def input_paths(config: Config) -> dict[InputName, Path]:
     paths = config.model.path, config.model.forecast_path, config.advice.speed_model, config.advice.tide_table
     return {name: path for name, path in zip(get_args(InputName), paths, strict=True) if path}
+
+
+def try_models(config: Config) -> None:
+    """The part of `load_inputs` that may take seconds, and that any thread may do ahead of it. Raises UserError."""
+    for name, path in input_paths(config).items():
+        if name in _MODELS:
+            with _naming(name, path):
+                tried_graph(path)
 
 
 def setup_of(config: Config, inputs: Inputs) -> Setup:
@@ -118,15 +126,21 @@ def _search(config: Config, name: InputName, content_id: str, folders: list[Path
 def _load(config: Config, name: InputName, path: Path) -> Input:
     if name not in _MODELS:
         return read_tide_table(path, ZoneInfo(config.vessel.timezone))
-    key, kind, build = _MODELS[name]
-    try:
+    _, kind, build = _MODELS[name]
+    with _naming(name, path):
         file = ModelFile.load(path, kind)
         if kind != "speed" and file.card.target != FUEL_TARGET:
             raise ModelError(f"predicts {file.card.target!r}. Aboard, the target must be {FUEL_TARGET}")
         _check_inputs_aboard(config, file)
         return build(file)
+
+
+@contextmanager
+def _naming(name: InputName, path: Path) -> Iterator[None]:
+    try:
+        yield
     except ModelError as error:
-        raise UserError(f"{key}: {path}: {error}.") from None
+        raise UserError(f"{_MODELS[name][0]}: {path}: {error}.") from None
 
 
 def _check_inputs_aboard(config: Config, file: ModelFile) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from models.features import Columns, feature_matrix, least_margin
 from models.runtime import Floats, ModelError, open_session, run_rows, runtime_errors
+from models.trial import require_passed
 
 CARD_KEY = "harbour_edge"
 FORMAT = 1
@@ -55,7 +56,23 @@ def model_id_of(graph: bytes) -> str:
     return hashlib.sha256(graph).hexdigest()[:12]
 
 
+def tried_graph(path: Path) -> bytes:
+    """A file's content, once it has passed its trial. Raises ModelError."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ModelError(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB for a model")
+        if not path.is_file():
+            raise ModelError("is a folder, a device or a pipe")
+        graph = path.read_bytes()
+    except OSError as error:
+        raise ModelError(str(error.strerror)) from None
+    require_passed(graph)
+    return graph
+
+
 class ModelFile:
+    """A graph that is ready to run. Use `load` for any that this process did not make, because that tries it first."""
+
     def __init__(self, graph: bytes) -> None:
         self.id = model_id_of(graph)
         self.session = open_session(graph)
@@ -74,17 +91,13 @@ class ModelFile:
         margin = RANGE_MARGIN * np.maximum(high - low, 0.2 * np.maximum(np.abs(high), 1))
         margin = np.maximum(margin, [least_margin(name) for name in self._names])
         self._lowest, self._highest = low - margin, high + margin
-        self._try_out((low + high) / 2)
+        self._middle = (low + high) / 2
+        self.try_out()
 
     @classmethod
     def load(cls, path: Path, kind: str | None = None) -> "ModelFile":
         """Raises ModelError, whose message does not repeat the path."""
-        try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise ModelError(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB for a model")
-            model = cls(path.read_bytes())
-        except OSError as error:
-            raise ModelError(str(error.strerror)) from None
+        model = cls(tried_graph(path))
         if kind is not None and model.card.kind != kind:
             raise ModelError(f"is a {model.card.kind} model, and a {kind} model is needed here")
         return model
@@ -104,13 +117,15 @@ class ModelFile:
     def is_in_range(self, features: Floats) -> NDArray[np.bool_]:
         return np.asarray((features >= self._lowest) & (features <= self._highest))
 
-    def _try_out(self, middle: Floats) -> None:
+    def try_out(self) -> None:
         """A graph can load and still fail on its first row."""
         errors: tuple[type[Exception], ...] = (*runtime_errors(), IndexError, TypeError)
         try:
             shape = self.session.get_inputs()[0].shape[1:]
-            is_sound = bool(np.isfinite(run_rows(self.session, np.broadcast_to(middle, (1, *shape)))).all())
-        except errors:
+            is_sound = bool(np.isfinite(run_rows(self.session, np.broadcast_to(self._middle, (1, *shape)))).all())
+        except errors as error:
+            if "alloc" in str(error):
+                raise ModelError("needs too much memory") from None
             is_sound = False
         if not is_sound:
             raise ModelError("gives no number for inputs in the middle of its training range")

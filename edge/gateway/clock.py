@@ -5,7 +5,7 @@ import logging
 from edge.capture.redate import CONFIRMED_GPS
 from edge.gateway.dates import ClockMemory, DateJudge, Ruling
 from edge.gateway.receivers import JITTER_MS, Receivers, Track
-from edge.records.events import BOOT, CLOCK, GATEWAY, NMEA, TICK, Event
+from edge.records.events import BOOT, CLOCK, GATEWAY, TICK, Event
 from edge.records.times import iso_time
 from edge.system.host import HostTime
 
@@ -49,9 +49,8 @@ class Clock:
         self.now_ms = max(elapsed_ms + offset_ms, floor_ms)
         if self.now_ms // 1000 != self._tick_s:
             events.append((self.now_ms, GATEWAY, TICK, ""))
-        for at_ms, port, kind, payload in arrivals:
-            if kind == NMEA:
-                self._receivers.hear(port, payload, at_ms)
+        for event in arrivals:
+            self._receivers.hear(event)
         if self._host.is_synchronised():
             events += self._follow("ntp", self._system_offset_ms(), Ruling.CONFIRMED, elapsed_ms)
         else:

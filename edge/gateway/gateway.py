@@ -12,12 +12,13 @@ from edge import __version__
 from edge.config.load import Config
 from edge.errors import UserError
 from edge.gateway.broken_config import note_storage
-from edge.gateway.choice import Choice, choose, fallbacks, installed, reason_for
+from edge.gateway.choice import Choice, choose, fallbacks, reason_for
 from edge.gateway.clock import Clock
 from edge.gateway.inbox import Inbox
 from edge.gateway.journal import Journal
 from edge.gateway.last_good import LastGood
 from edge.gateway.ports.readers import Ports
+from edge.gateway.reload import Reload
 from edge.gateway.storage import Storage
 from edge.loading import load_inputs
 from edge.outbox.outbox import Outbox
@@ -27,6 +28,7 @@ from edge.records.status import Status
 from edge.system.host import HostTime, notify
 from edge.system.log import ASKED_FOR
 from edge.uplink.uplink import Uplink
+from models.trial import note_passed
 
 STEP_MS = 500  # how often the capture is written, which bounds what kill -9 can lose
 PROOF_MS = 600_000  # a set of files that has run for this long is not blamed for a later crash
@@ -42,6 +44,7 @@ class Gateway:
         self.inbox = Inbox(host.elapsed_ms)
         self.wants_reload = False
         self._config_path = config_path
+        self._reload: Reload | None = None
         self._reload_problem = ""
         self._proven_at_ms: int | None = None
         storage = choice.config.storage
@@ -52,6 +55,7 @@ class Gateway:
             self._storage = Storage(storage.dir, status)
             opened.callback(self._storage.close)
             self._last_good = LastGood(storage.dir)
+            note_passed(digest for files in self._last_good.sets for digest in files.model_digests)
             self._outbox = Outbox(storage.dir, int(storage.outbox_mb * 1e6), choice.config.vessel.id)
             opened.callback(self._outbox.close)
             self._uplink = self._uplink_for(choice)
@@ -81,6 +85,11 @@ class Gateway:
     def needs_restart(self) -> bool:
         """The saved state could not be read at the start, and now can. Stop this gateway and make another."""
         return self._outbox.needs_restart
+
+    @property
+    def is_trying_models(self) -> bool:
+        """A reload waits for the trial of a new model, which takes real time."""
+        return self._reload is not None and not self._reload.is_ready
 
     @property
     def status(self) -> Status:
@@ -114,9 +123,11 @@ class Gateway:
         arrivals, elapsed_ms = self.inbox.take()
         events = self._clock.stamp(arrivals, elapsed_ms)
         own_kinds = [kind for _, port, kind, _ in events if port == GATEWAY]
-        if self.wants_reload and own_kinds == [TICK]:
-            self.wants_reload = False
-            events = self._reload(events, elapsed_ms)
+        if own_kinds == [TICK]:
+            if self.wants_reload and not self._reload:
+                self.wants_reload, self._reload = False, Reload(self._config_path, self._choice)
+            if self._reload and self._reload.is_ready:
+                events, self._reload = self._change_over(self._reload, events, elapsed_ms), None
         self._journal.record(events)
         if TICK not in own_kinds:
             return
@@ -213,16 +224,14 @@ class Gateway:
         if self._choice.bridge:
             self._choice.bridge.stop()
 
-    def _reload(self, events: list[Event], elapsed_ms: int) -> list[Event]:
+    def _change_over(self, reload: Reload, events: list[Event], elapsed_ms: int) -> list[Event]:
         """Change over at the start of the present second, and give the events that are still to be recorded.
 
         Every file is read and checked first, so a bad config or model changes nothing.
         """
         try:
-            choice = installed(self._config_path)
+            choice, inputs = reload.result()
             config = choice.config
-            _check_reloadable(self._choice, choice)
-            inputs = load_inputs(config)
             config_id = Pipeline(config, inputs).config_id
             uplink = self._uplink_for(choice) if choice.needs_other_uplink(self._choice) else self._uplink
         except Exception as error:  # also a bug that the new config sets off
@@ -248,17 +257,3 @@ class Gateway:
         log.info("reloaded: config %s, model %s", journal.config_id, journal.model_id or "none", extra=ASKED_FOR)
         notify("STATUS=\nREADY=1")
         return [*journal.config_events(second_ms), *events[len(earlier) :]]
-
-
-def _check_reloadable(running: Choice, wanted: Choice) -> None:
-    old, new = running.config, wanted.config
-    for fault in wanted.secret_faults:
-        if fault not in running.secret_faults:
-            raise UserError(fault)
-    for key, was, now in (
-        ("vessel.id", old.vessel.id, new.vessel.id),
-        ("storage.dir", old.storage.dir, new.storage.dir),
-        ("storage.outbox_mb", old.storage.outbox_mb, new.storage.outbox_mb),
-    ):
-        if was != now:
-            raise UserError(f"{key} can change only with a restart.")

@@ -39,6 +39,10 @@ class FileSet(Struct):
     def id(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self.digests, order="sorted")).hexdigest()[:12]
 
+    @property
+    def model_digests(self) -> list[str]:
+        return [digest for name, digest in self.digests.items() if name.partition(".")[0].endswith("_model")]
+
 
 def file_set_of(config_path: Path, config: Config) -> FileSet:
     """The set that is installed now. A file that cannot be read has an empty digest."""

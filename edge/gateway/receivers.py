@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from drivers.can.gps_time import GpsTimes
 from drivers.nmea0183.decode import utc_ms
+from edge.records.events import CAN, NMEA, Event
 
 # Older than this product: a receiver whose week counter has rolled over, or one that has just been reset.
 EARLIEST_MS = 1_767_225_600_000  # 2026-01-01
@@ -13,14 +15,14 @@ _MAX_TRACKS = 32
 
 @dataclass
 class Track:
-    """A run of times from one sentence of one port that advance as our elapsed time does."""
+    """A run of times from one sentence or message of one port that advance as our elapsed time does."""
 
     port: str
     first_utc_ms: int
     first_offset_ms: int  # which later fixes must agree with
     last_utc_ms: int
     heard_ms: int
-    position: list[str]  # as the last RMC wrote it; empty for a ZDA
+    position: list[str]  # as the last RMC wrote it; empty for any other kind
 
     @property
     def offset_ms(self) -> int:
@@ -33,25 +35,21 @@ class Track:
 
 
 class Receivers:
-    """Give it every NMEA line, with the elapsed time at which it came."""
+    """Give it every event of the ports, stamped with elapsed time."""
 
     def __init__(self) -> None:
         self.too_early_port = ""  # one whose dates are before EARLIEST_MS
         self._tracks: dict[tuple[str, str], Track] = {}
+        self._can = GpsTimes()
 
-    def hear(self, port: str, line: str, at_ms: int) -> None:
-        if (told_ms := utc_ms(line)) is None:
-            return
-        if told_ms < EARLIEST_MS:
-            self.too_early_port = port
-            return
-        fields = line.rpartition("$")[2].split(",")
-        key, position = (port, fields[0]), fields[3:7] if fields[0].endswith("RMC") else []
-        track = self._tracks.get(key)
-        if track and abs(told_ms - at_ms - track.first_offset_ms) <= JITTER_MS:
-            track.last_utc_ms, track.heard_ms, track.position = told_ms, at_ms, position
-        elif track or len(self._tracks) < _MAX_TRACKS:
-            self._tracks[key] = Track(port, told_ms, told_ms - at_ms, told_ms, at_ms, position)
+    def hear(self, event: Event) -> None:
+        at_ms, port, kind, payload = event
+        if kind == NMEA and (told_ms := utc_ms(payload)) is not None:
+            name, *fields = payload.rpartition("$")[2].split(",")
+            self._note(port, name, told_ms, at_ms, fields[2:6] if name.endswith("RMC") else [])
+        elif kind in (NMEA, CAN):
+            for name, told_ms in (self._can.in_frame if kind == CAN else self._can.in_line)(at_ms, port, payload):
+                self._note(port, name, told_ms, at_ms, [])
 
     def nearest_first(self, offset_ms: float, elapsed_ms: int) -> list[Track]:
         """Of two receivers that disagree, the one nearer to our own time leads, so they never take turns."""
@@ -66,3 +64,13 @@ class Receivers:
             and other.position not in ([], track.position)
             for other in self._tracks.values()
         )
+
+    def _note(self, port: str, name: str, told_ms: int, at_ms: int, position: list[str]) -> None:
+        if told_ms < EARLIEST_MS:
+            self.too_early_port = port
+            return
+        track = self._tracks.get(key := (port, name))
+        if track and abs(told_ms - at_ms - track.first_offset_ms) <= JITTER_MS:
+            track.last_utc_ms, track.heard_ms, track.position = told_ms, at_ms, position
+        elif track or len(self._tracks) < _MAX_TRACKS:
+            self._tracks[key] = Track(port, told_ms, told_ms - at_ms, told_ms, at_ms, position)

@@ -8,6 +8,7 @@ import pytest
 from edge.capture.redate import Redater
 from edge.gateway.clock import Clock
 from edge.gateway.dates import ClockMemory
+from tests.support.can import n2k_fix
 from tests.support.host import FakeHost
 
 TRUE_MS = 1_772_496_000_000  # 2026-03-03
@@ -206,3 +207,12 @@ def test_a_drifting_crystal_is_slewed_with_no_step_and_time_never_runs_backwards
     assert run.steps == ["0 gps"]
     assert abs(run.error_ms) < 300
     assert all(before[0] <= after[0] for before, after in pairwise(run.events))
+
+
+def test_nmea_2000_sets_the_clock_too():
+    run = Run(0)
+    for second in range(1, 5):
+        run.host.elapsed += 1000
+        frames = [(run.host.elapsed, "n2k", "can", frame) for frame in n2k_fix(TRUE_MS + 1000 * second)]
+        run.clock.stamp(frames, run.host.elapsed)
+    assert (run.clock.source, run.clock.now_ms) == ("gps", TRUE_MS + 4000)

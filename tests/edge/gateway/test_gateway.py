@@ -15,6 +15,7 @@ from edge.pipeline.core import Pipeline
 from edge.pipeline.voyage.speed_advice import Adviser
 from edge.records.types import Fuel, Vessel
 from edge.sim.simulation import Simulation
+from tests.support.broker import wait_until
 from tests.support.gateway import replayed, stored, write_config
 from tests.support.installs import ENGINES, FIRST_S, booked_kg, start, true_kg, voyage, without_gps
 from tests.support.shipping import content
@@ -155,7 +156,9 @@ def test_a_reload_leaves_no_gap_and_a_bad_one_changes_nothing(config):
     for number, (text, complaint) in enumerate(attempts, 1):
         config.write_text(text)
         gateway.wants_reload = True
-        gateway.hear(voyage()[20 * number : 20 * number + 20])
+        gateway.hear(voyage()[20 * number : 20 * number + 2])
+        wait_until(lambda: not gateway.is_trying_models)
+        gateway.hear(voyage()[20 * number + 2 : 20 * number + 20])
         assert (gateway.status.config_id == first_id) == bool(complaint)
         assert complaint in gateway.status.problems[0] if complaint else not gateway.status.problems
     gateway.stop()

@@ -4,6 +4,8 @@ import json
 import shutil
 import socket
 import stat
+import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -15,13 +17,13 @@ from edge.pipeline.core import Pipeline
 from edge.records.status import Status
 from edge.sim.simulation import Simulation
 from edge.wire import codec
+from tests.support.bad_models import SOUND_MODEL, endless_loop, write_model
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.cli import edge
 from tests.support.gateway import Service, link_to, stored, write_config
 from tests.support.installs import FIRST_S, install, start, voyage
 from tests.support.shipping import content
 
-MODEL = Path(__file__).parents[2] / "releases/0.1.0/gateway/fuel.onnx"
 TIDE = "time,current_speed_kn,current_dir_deg\n2026-03-03T00:00Z,1,90\n2026-03-03T01:00Z,0.5,90\n"
 SECRET = "a-secret-password"
 
@@ -42,7 +44,7 @@ def status_of_a_run(config, at_s=0):
 def config(tmp_path):
     """It names a model, a tide table, a profile and a password, all by relative paths."""
     config = install(tmp_path / "gateway", '[model]\npath = "fuel.onnx"\n[advice]\ntide_table = "tide.csv"\n')
-    shutil.copy(MODEL, config.parent)
+    shutil.copy(SOUND_MODEL, config.parent)
     shutil.copy(PROFILE_DIR / "krohne-mfc400.toml", config.parent / "own.toml")
     (config.parent / "tide.csv").write_text(TIDE)
     (config.parent / "password").write_text(SECRET)
@@ -186,3 +188,27 @@ def test_as_a_process_it_tells_edge_status_the_log_and_a_compact_link(tmp_path):
             assert "not valid TOML" in json.loads(edge("status", "--config", config, "--json").stdout)["problems"][0]
             wait_until(told_ashore)
             assert "running on the last good config" in service.stop()
+
+
+def test_readings_and_the_watchdog_go_on_while_a_model_is_tried_and_a_start_tries_only_new_ones(config, monkeypatch):
+    def held_trial(*args, real=subprocess.run, **options):
+        trials.append(may_end.wait(60))
+        return real(*args, **options)
+
+    good, notices, trials, may_end = status_of_a_run(config), [], [], threading.Event()
+    monkeypatch.setattr("models.trial._passed", set())
+    monkeypatch.setattr("models.trial.subprocess.run", held_trial)
+    monkeypatch.setattr("edge.gateway.gateway.notify", notices.append)
+    gateway = start(config, 4)
+    gateway.hear(voyage()[4:6])
+    write_model(config.parent / "fuel.onnx", endless_loop)
+    gateway.wants_reload = True
+    gateway.hear(voyage()[6:10])
+    assert gateway.is_trying_models and notices.count("WATCHDOG=1") == 6
+    may_end.set()
+    wait_until(lambda: not gateway.is_trying_models)
+    gateway.hear(voyage()[10:12])
+    gateway.stop()
+    for status in gateway.status, status_of_a_run(config, 12):
+        assert "'Loop'" in status.problems[0] and status.core.model_id == good.core.model_id
+    assert trials == [True, True]
