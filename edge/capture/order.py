@@ -12,6 +12,7 @@ from itertools import chain, pairwise
 from math import inf
 
 from edge.capture.folder import CAPTURE_NAME
+from edge.capture.misdating import Misdating, clock_errors_ms
 from edge.capture.recordings.recording import Recording
 from edge.capture.survey import Survey, survey_captures
 from edge.errors import UserError
@@ -30,13 +31,15 @@ def capture_streams(captures: list[Recording]) -> list[list[Recording]]:
     Raises UserError for captures that cannot be one vessel's history.
     """
     _require_one_vessel(captures)
-    if len(captures) < 2:
-        return [captures] if captures else []
+    if len(captures) == 1 and captures[0].origin:
+        return [captures]
     files = sorted(survey_captures(captures), key=lambda file: (file.start_ms, file.end_ms))
     for file in files:
         file.recording.config_ids = file.config_ids
     before = _stated_links(files)
     _infer_links(files, before)
+    _undo_false_dates(files, before)
+    files.sort(key=lambda file: (file.start_ms, file.end_ms))
     clocks = _Clocks(files, before)
     streams: list[list[Survey]] = []
     for file in _in_order(files, before, clocks):
@@ -90,6 +93,22 @@ def _infer_links(files: list[Survey], before: Before) -> None:
             following = (file for file in loose[bisect_left(stamps_ms, earlier.end_ms) :] if file not in before)
             if (following_file := next(following, None)) and following_file.begins_with_boot:
                 _link(before, earlier, following_file)
+
+
+def _undo_false_dates(files: list[Survey], before: Before) -> None:
+    after = _successors(files, before)
+    for first in after[None]:
+        run = [first]
+        while after[run[-1]]:
+            run.append(after[run[-1]][0])
+        errors_ms = [0, *clock_errors_ms([event for file in run for event in file.clock_events])]
+        at = 0
+        for file in run:
+            own_ms = errors_ms[at : at + len(file.clock_events) + 1]
+            at += len(file.clock_events)
+            # An origin shows a later release, which has judged its dates itself.
+            if any(own_ms) and not file.recording.origin:
+                file.redate(Misdating(own_ms))
 
 
 def _doubt_of_join(earlier: Survey, later: Survey) -> tuple[bool, bool, int]:

@@ -4,8 +4,6 @@ from edge.records.events import BOOT, CLOCK, GATEWAY, UNSET, Event, clock_step
 
 # The gateway settles for its system clock after five minutes, so a longer wait means that no clock event is coming.
 _MAX_HOLD_MS = 600_000
-# The source of a step by which GPS moved a verified clock. Release 0.1.0 followed any jump, and wrote plain "gps".
-CONFIRMED_GPS = "gps-confirmed"
 
 
 class Redater:

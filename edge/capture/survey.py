@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
+from edge.capture.misdating import Misdating
 from edge.capture.recordings.recording import Recording
 from edge.capture.recordings.stamps import parse_event
 from edge.records.events import BOOT, CLOCK, CONFIG, GATEWAY, TICK, UNSET, UNTRUSTED, Event, clock_step
@@ -23,12 +24,20 @@ class Survey:
     begins_with_boot: bool = False
     # When the clock was set, and whether it could be trusted from then on. A file may have none.
     clocks: list[tuple[int, bool]] = field(default_factory=list)
+    clock_events: list[Event] = field(default_factory=list)  # the boots too, as written
     config_ids: set[str] = field(default_factory=set)
     holds: dict[str, int] = field(default_factory=dict)  # where it has the first lines of the files that were asked for
 
     @property
     def start_ms(self) -> int:
         return self.recording.start_ms or 0
+
+    def redate(self, misdating: Misdating) -> None:
+        first_ms, *later_ms = misdating.errors_ms
+        self.first_stamp_ms -= first_ms
+        self.end_ms -= misdating.errors_ms[-1]
+        self.clocks = [(at_ms - ms, is_trusted) for (at_ms, is_trusted), ms in zip(self.clocks, later_ms, strict=True)]
+        self.recording.redate(misdating)
 
 
 def survey_captures(captures: list[Recording]) -> list[Survey]:
@@ -91,6 +100,7 @@ def _survey(capture: Recording, wanted: set[str]) -> Survey:
 def _note(survey: Survey, event: Event) -> None:
     time_ms, _, kind, payload = event
     if kind in (BOOT, CLOCK):
+        survey.clock_events.append(event)
         survey.clocks.append((time_ms, (clock_step(payload)[1] if kind == CLOCK else UNSET) not in UNTRUSTED))
     elif kind == CONFIG:
         survey.config_ids.add(payload.partition(" ")[0])

@@ -2,7 +2,7 @@
 
 import logging
 
-from edge.capture.redate import CONFIRMED_GPS
+from edge.capture.misdating import CONFIRMED_GPS, rough_length
 from edge.gateway.dates import ClockMemory, DateJudge, Ruling
 from edge.gateway.receivers import JITTER_MS, Receivers, Track
 from edge.records.events import BOOT, CLOCK, GATEWAY, TICK, Event
@@ -100,9 +100,8 @@ class Clock:
     def _doubt(self, track: Track, ruling: Ruling, may_wait: bool) -> list[Event]:
         date = iso_time(track.last_utc_ms // 1000)[:10]
         if ruling is Ruling.REFUSED:
-            error_s = (track.offset_ms - round(self._offset_ms)) / 1000
-            error = f"{abs(error_s) / 86_400:,.0f} days" if abs(error_s) > 172_800 else f"{abs(error_s) / 60:,.0f} min"
-            side = "ahead of" if error_s > 0 else "behind"
+            error_ms = track.offset_ms - self._offset_ms
+            error, side = rough_length(error_ms), "ahead of" if error_ms > 0 else "behind"
             self._report(
                 f"the GPS on {track.port} is {error} {side} the gateway's clock. Nothing confirms that, so its time "
                 "is not used. If the GPS is right, set the PC's clock"

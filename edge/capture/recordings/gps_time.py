@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from drivers.nmea0183.decode import DAY_MS, decode_line
@@ -106,8 +106,14 @@ class GpsClock:
         self.now_ms += step_ms if -600_000 < step_ms < 0 else step_ms % DAY_MS
 
 
-def date_lines(batches: Iterable[list[str]], port: str, clock: GpsClock) -> Iterator[list[Event]]:
-    """Stamp each line with the time of the last GPS sentence at or before it."""
+def date_lines(
+    batches: Iterable[list[str]], port: str, clock: GpsClock, corrected: Callable[[list[Fix], int], list[Fix]]
+) -> Iterator[list[Event]]:
+    """Stamp each line with the time of the last GPS sentence at or before it.
+
+    `corrected` gets each batch's fixes, and the number of lines before those that they count from.
+    """
+    line_total = 0
     lines: list[str] = []
     fixes: list[Fix] = []
 
@@ -123,8 +129,9 @@ def date_lines(batches: Iterable[list[str]], port: str, clock: GpsClock) -> Iter
         return events
 
     for batch in batches:
-        fixes += find_fixes(batch, len(lines))
+        fixes += corrected(find_fixes(batch, len(lines)), line_total - len(lines))
         lines += batch
+        line_total += len(batch)
         if len(fixes) > _LOOKAHEAD_FIXES:
             yield stamp(len(fixes) - _LOOKAHEAD_FIXES, fixes[-_LOOKAHEAD_FIXES].line)
         if len(lines) > _MAX_WAITING_LINES:

@@ -9,7 +9,9 @@ from pathlib import Path
 from drivers.can.sentences import is_wrapped
 from drivers.can.text import TextForm, unsupported_form, usual_form
 from drivers.nmea0183.decode import DAY_MS, GOOD, OTHER, decode_line
+from edge.capture.misdating import Misdating, rough_length
 from edge.capture.recordings.can_log import CanLog, is_stamped_frame, with_frames
+from edge.capture.recordings.false_times import FalseTimes
 from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, find_fixes, first_time
 from edge.capture.recordings.joined import Part, joined_parts, refusing_disorder
 from edge.capture.recordings.lines import MAX_LINE_CHARS, LineReader
@@ -81,6 +83,7 @@ class Recording:
         self._port = str(path)
         self._doubt = ""
         self.can_log: CanLog | None = None
+        self._misdating, self._gps_error_ms = Misdating(), 0
         self._stamp: Stamper = self._choose_form(lines_per_s)
 
     def new_reader(self) -> LineReader:
@@ -116,6 +119,11 @@ class Recording:
         self._copied_lines, self._original = line_count, original
         self._read_capture_start()
 
+    def redate(self, misdating: Misdating) -> None:
+        """Read a capture without the false dates that its gateway followed."""
+        self._misdating, self._gps_error_ms = misdating, max(map(abs, misdating.errors_ms))
+        self._read_capture_start()
+
     def capture_lines(self, batches: Iterable[list[str]]) -> Iterator[list[str]]:
         """Without those that are left out."""
         to_pass = self._copied_lines
@@ -142,6 +150,9 @@ class Recording:
             yield f"{self.name}: {self._doubt}"
         if self.can_log:
             yield from (f"{self.name}: {notice}" for notice in self.can_log.notices())
+        if self._gps_error_ms:
+            error = rough_length(self._gps_error_ms)
+            yield f"{self.name}: for a time its GPS was {error} out. Those readings were dated by the time around them."
         if self.reader.is_damaged:
             yield f"{self.name}: the gzip data is damaged. It was read up to that point."
         if self.reader.long_lines:
@@ -201,9 +212,7 @@ class Recording:
         if not fixes or (not _is_dated(fixes) and any(fix.clock.endswith("RMC") for fix in fixes)):
             fixes = find_fixes(self._head(lambda lines: _is_dated(find_fixes(lines[-200:]))))
         if fixes:
-            lead, start_ms, has_date = first_time(fixes)
-            self.start_ms, self.has_date = start_ms, has_date
-            return lambda batches: date_lines(batches, self._port, GpsClock(lead, start_ms, has_date))
+            return self._follow_gps(fixes)
         if any(map(is_wrapped, sample)):
             return self._follow_can_log(None, lines_per_s)
         if lines_per_s is None:
@@ -230,6 +239,17 @@ class Recording:
         if abs(start_ms - gps_ms) > _DISAGREE_MS:
             self._doubt = f"its logger's clock starts at {iso_time(start_ms // 1000)}, but its GPS says "
             self._doubt += f"{iso_time(gps_ms // 1000)}. The logger's is used; --start sets another."
+
+    def _follow_gps(self, fixes: list[Fix]) -> Stamper:
+        false_times = FalseTimes(first_time(fixes)[0], lambda: self._lines(self.new_reader()))
+        lead, start_ms, has_date = first_time(false_times.corrected(fixes))
+        self.start_ms, self.has_date = start_ms, has_date
+
+        def stamp(batches: Iterator[list[str]]) -> Iterator[list[Event]]:
+            yield from date_lines(batches, self._port, GpsClock(lead, start_ms, has_date), false_times.corrected)
+            self._gps_error_ms = false_times.greatest_error_ms
+
+        return stamp
 
     def _follow_logger(self, forms: list[StampForm], head: list[str], fixes: list[Fix]) -> Stamper:
         """Several forms fit where the day and the month can be read either way round."""
@@ -263,8 +283,7 @@ class Recording:
     def _capture_events(self, batches: Iterator[list[str]]) -> Iterator[list[Event]]:
         def parsed() -> Iterator[list[Event]]:
             parser, redater = CaptureParser(), Redater()
-            for lines in self.capture_lines(batches):
-                yield redater.feed(parser.parse(lines))
+            yield from map(redater.feed, self._misdating.undone(map(parser.parse, self.capture_lines(batches))))
             self.skipped_lines += parser.damaged_lines
             yield redater.flush()
 
