@@ -13,13 +13,14 @@ import numpy as np
 
 from edge.advice.tide import MAX_GAP_S, TideTable
 from edge.config.drives import rated_shafts, vessel_constants
+from edge.config.ecus import ecu_channels
 from edge.config.load import Config
 from edge.config.recorded import config_from_recorded, recorded_settings
 from edge.config.strict import BadKey
 from edge.errors import UserError
 from edge.pipeline.changeover import Setup
 from edge.pipeline.inputs import Inputs
-from edge.records.channels import channel
+from edge.records.channels import channel, is_built_in, is_channel
 from edge.records.vectors import vector
 from models.file import MAX_FILE_BYTES, ModelFile, model_id_of, tried_graph
 from models.forecast import ForecastModel
@@ -145,13 +146,15 @@ def _naming(name: InputName, path: Path) -> Iterator[None]:
 
 def _check_inputs_aboard(config: Config, file: ModelFile) -> None:
     """Raise ModelError for an input that this vessel can never supply."""
-    for name in file.card.inputs.keys() - vessel_constants(config).keys():
+    given = {*vessel_constants(config), *config.channels}
+    for engine in (name for name, settings in config.engines.items() if settings.ecu):
+        given.update(*ecu_channels(config, engine).values())
+    for name in file.card.inputs.keys() - given:
         if name in ("draft_m", "wave_height_m"):
-            raise ModelError(f"needs {name}, which no sensor gives. Add it under [vessel]")
-        try:
-            channel(name)
-        except KeyError:
-            raise ModelError(f"needs {name!r}, which is no channel. Train it with --map, or without that") from None
+            raise ModelError(f"needs {name}, which no sensor gives. Add it under [vessel], or as [channels.{name}]")
+        if not is_built_in(name):
+            fix = f"Add [channels.{name}], or train it" if is_channel(name) else "Train it with --map, or"
+            raise ModelError(f"needs {name!r}, which is no channel of this vessel. {fix} without that")
         shaft = name.removesuffix("_rpm").removesuffix("_pitch_pct")
         if shaft != name and config.shafts and shaft not in config.shafts:
             raise ModelError(f"needs {name}, but the config's shafts are {', '.join(config.shafts)}")

@@ -26,13 +26,18 @@ def capture_name(number: int, time_ms: int) -> str:
 
 def captures_in(folder: Path) -> dict[int, Path]:
     """By number, oldest first."""
+    return dict(_numbered(folder))
+
+
+def _numbered(folder: Path) -> list[tuple[int, Path]]:
+    """A number occurs twice where a backup was put back over later files."""
     names = (CAPTURE_NAME.fullmatch(path.name) for path in folder.glob("*.log.gz"))
-    return dict(sorted((int(name[1]), folder / name[0]) for name in names if name))
+    return sorted((int(name[1]), folder / name[0]) for name in names if name)
 
 
 def prune(folder: Path, max_bytes: float) -> None:
     """Delete the oldest captures while they are over the cap, or while the disk is nearly full."""
-    paths = list(captures_in(folder).values())
+    paths = [path for _, path in _numbered(folder)]
     sizes = [-(-path.stat().st_size // _BLOCK_BYTES) * _BLOCK_BYTES for path in paths]
     excess, shortage = sum(sizes) - max_bytes, RESERVE_BYTES - shutil.disk_usage(folder).free
     for index, (path, size) in enumerate(zip(paths[:-1], sizes, strict=False)):

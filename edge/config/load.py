@@ -82,7 +82,7 @@ def load_config(path: Path | None) -> Config:
 def complete_config(
     file: ConfigFile,
     profile_of: Callable[[str, MeterSettings], Profile],
-    panel_of: Callable[[str, str], PanelProfile] = lambda engine, path: panel_profile(engine, path, Path()),
+    panel_of: Callable[[str, str], PanelProfile],
 ) -> Config:
     """Check the tables against each other, and add what follows from them. Raises BadKey."""
     _check_names(file)

@@ -30,7 +30,7 @@ class Clock:
         self._host = host
         self._started_ms = self._checked_ms = started_ms
         self._last_record_offset_ms = after_ms - started_ms
-        self._judge = DateJudge(memory, started_ms, self._system_offset_ms(), host.has_working_rtc(), after_ms)
+        self._judge = DateJudge(memory, host, started_ms, after_ms)
         self._receivers = Receivers()
         self._offset_ms: float = self._judge.unverified_offset_ms(self._system_offset_ms())
         self.now_ms = started_ms + round(self._offset_ms)  # of the last event
@@ -108,7 +108,7 @@ class Clock:
             )
         elif ruling is Ruling.UNVERIFIED:
             self._report(
-                f"only the GPS on {track.port} says that it is {date}, long after the last record, so fuel waits for "
+                f"nothing confirms the time of the GPS on {track.port}, on {date}, so fuel waits for "
                 "up to 5 hours. If the GPS is right, set the PC's clock"
             )
             if not may_wait and abs(track.offset_ms - self._offset_ms) > _STEP_MS:

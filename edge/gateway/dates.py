@@ -8,6 +8,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from edge.gateway.receivers import EARLIEST_MS, JITTER_MS
+from edge.system.host import HostTime
 
 _MINUTE_MS, _HOUR_MS, _DAY_MS = 60_000, 3_600_000, 86_400_000
 _WEEK_MS, _YEAR_MS = 7 * _DAY_MS, 366 * _DAY_MS
@@ -41,19 +42,22 @@ class ClockMemory(Struct):
     # The machine's two clocks when this was saved.
     system_ms: int = 0
     elapsed_ms: int = 0
+    boot_id: str = ""  # the kernel's
 
 
 class DateJudge:
     """Weighs GPS times against the running clock, the system clock and the last record. It keeps `memory` current."""
 
-    def __init__(
-        self, memory: ClockMemory, started_ms: int, system_offset_ms: int, has_rtc: bool, after_ms: int
-    ) -> None:
+    def __init__(self, memory: ClockMemory, host: HostTime, started_ms: int, after_ms: int) -> None:
         """`after_ms` is the last time recorded before this start."""
         self.memory, self._started_ms, self._after_ms = memory, started_ms, after_ms
+        system_offset_ms, has_rtc = host.system_ms() - host.elapsed_ms(), host.has_working_rtc()
+        self._has_rtc = has_rtc and started_ms + system_offset_ms >= max(after_ms, EARLIEST_MS)
         self._known_ms = memory.verified_ms if memory.system_ms else after_ms
+        last_boot_id, memory.boot_id = memory.boot_id, host.boot_id()
         self._is_same_boot = (
-            started_ms > memory.elapsed_ms > 0
+            last_boot_id == memory.boot_id
+            and started_ms > memory.elapsed_ms > 0
             and abs(system_offset_ms - memory.system_ms + memory.elapsed_ms) <= JITTER_MS
         )
         error_ms, time_off_ms = memory.system_error_ms, system_offset_ms - memory.system_ms
@@ -61,7 +65,9 @@ class DateJudge:
         self._may_have_rtc = (
             error_ms is not None and abs(error_ms) <= _SYSTEM_ERROR_MS and time_off_ms + started_ms >= -JITTER_MS
         )
-        if not (self._is_same_boot or time_off_ms > _LEAST_TIME_OFF_MS or (has_rtc and self._may_have_rtc)):
+        # One that was far out and is now much later has been set, or is another PC's.
+        has_gone_on = error_ms is not None and abs(error_ms) < _DAY_MS and time_off_ms > _LEAST_TIME_OFF_MS
+        if not (self._is_same_boot or has_gone_on or (has_rtc and self._may_have_rtc)):
             memory.system_error_ms = error_ms = None
         # Our last verified time, as the system clock has carried it on.
         self._carried_offset_ms = None if error_ms is None else system_offset_ms - error_ms
@@ -148,7 +154,8 @@ class DateJudge:
         known_ms = self._known_ms + elapsed_ms - self._started_ms if has_record else elapsed_ms + system_offset_ms
         if known_ms >= EARLIEST_MS and told_ms - known_ms > _YEAR_MS:
             return _believed_if(kept_ms >= _WEEK_MS)
-        if has_record and told_ms - known_ms > _WEEK_MS and kept_ms < _TRIAL_MS:
+        # An RTC that nothing has checked yet does not overrule the GPS, but it is reason to doubt it.
+        if kept_ms < _TRIAL_MS and (self._has_rtc or (has_record and told_ms - known_ms > _WEEK_MS)):
             return Ruling.UNVERIFIED
         return Ruling.BELIEVED_LATER if self._may_have_rtc else Ruling.BELIEVED
 

@@ -188,6 +188,7 @@ class Journal:
 
     def _restore(self, packed: bytes | None) -> Place | None:
         if packed is None:
+            self.pipeline.note_lost_account()  # she may have burnt fuel today before this PC was fitted
             return None
         try:
             checkpoint = msgspec.msgpack.decode(packed, type=Checkpoint)

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from drivers.flowmeters.profile import Profile
 from edge.config.load import Config, ConfigFile, complete_config, load_config
+from edge.config.panels import panel_profile
 from edge.config.plant import MeterSettings, meter_profile
 from edge.config.strict import BadKey, convert, read_toml
 from edge.errors import UserError
@@ -78,7 +79,7 @@ class LastGood:
 
         try:
             file = convert(read_toml(folder / _CONFIG), ConfigFile, folder=config_path.absolute().parent)
-            config = complete_config(file, profile_of)
+            config = complete_config(file, profile_of, lambda name, _: panel_profile(name, _panel_name(name), folder))
         except BadKey as error:
             raise UserError(f"{folder / _CONFIG}: {error}") from None
         copy_of = {name: folder / (name + path.suffix) for name, path in input_paths(config).items()}.get
@@ -155,15 +156,21 @@ def write_durably(path: Path, content: bytes) -> None:
 def _sources(config_path: Path, config: Config) -> dict[str, Path]:
     """By the name of the copy."""
     own_profiles = {name: meter.profile for name, meter in config.meters.items() if meter.profile.endswith(".toml")}
+    panels = {name: engine.ecu.profile for name, engine in config.engines.items() if engine.ecu and engine.ecu.profile}
     return {
         _CONFIG: config_path,
         **{_profile_name(name): config_path.parent / profile for name, profile in own_profiles.items()},
+        **{_panel_name(name): config_path.parent / profile for name, profile in panels.items()},
         **{name + path.suffix: path for name, path in input_paths(config).items()},
     }
 
 
 def _profile_name(meter: str) -> str:
     return f"profile-{meter}.toml"
+
+
+def _panel_name(engine: str) -> str:
+    return f"panel-{engine}.toml"
 
 
 def _digest(path: Path) -> str:

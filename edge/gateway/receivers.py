@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from drivers.can.gps_time import GpsTimes
-from drivers.nmea0183.decode import utc_ms
+from drivers.nmea0183.decode import GOOD, Simulators, decode_line, utc_ms
 from edge.records.events import CAN, NMEA, Event
 
 # Older than this product: a receiver whose week counter has rolled over, or one that has just been reset.
@@ -40,10 +40,12 @@ class Receivers:
     def __init__(self) -> None:
         self.too_early_port = ""  # one whose dates are before EARLIEST_MS
         self._tracks: dict[tuple[str, str], Track] = {}
-        self._can = GpsTimes()
+        self._can, self._simulators = GpsTimes(), Simulators()
 
     def hear(self, event: Event) -> None:
         at_ms, port, kind, payload = event
+        if kind == NMEA and self._is_made_up(at_ms, port, payload):
+            return
         if kind == NMEA and (told_ms := utc_ms(payload)) is not None:
             name, *fields = payload.rpartition("$")[2].split(",")
             self._note(port, name, told_ms, at_ms, fields[2:6] if name.endswith("RMC") else [])
@@ -64,6 +66,14 @@ class Receivers:
             and other.position not in ([], track.position)
             for other in self._tracks.values()
         )
+
+    def _is_made_up(self, at_ms: int, port: str, line: str) -> bool:
+        """Whether it is from a receiver in simulation mode, whose times are then forgotten: a ZDA may come first."""
+        sentences = (each for each in decode_line(line) if each.outcome is GOOD)
+        talkers = {each.address[:2] for each in sentences if self._simulators.made_up(at_ms, port, each)}
+        for key in [key for key in self._tracks if key[0] == port and key[1][:2] in talkers] if talkers else ():
+            del self._tracks[key]
+        return bool(talkers)
 
     def _note(self, port: str, name: str, told_ms: int, at_ms: int, position: list[str]) -> None:
         if told_ms < EARLIEST_MS:

@@ -10,6 +10,7 @@ from pathlib import Path
 _UNSYNCHRONISED_ERROR_US = 16_000_000  # the kernel's bound on its own error stops here; timedatectl tests the same
 _MAXERROR = 3  # its index in a 64-bit `struct timex`
 _RTC_SECONDS = Path("/sys/class/rtc/rtc0/since_epoch")
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _libc = ctypes.CDLL(None)
 _Timex = ctypes.c_long * 32
 
@@ -23,6 +24,13 @@ class HostTime:
 
     def system_ms(self) -> int:
         return time.time_ns() // 1_000_000
+
+    def boot_id(self) -> str:
+        """The kernel's, new at each boot of the machine. Empty if it cannot be read."""
+        try:
+            return _BOOT_ID.read_text().strip()
+        except OSError:
+            return ""
 
     def has_working_rtc(self) -> bool:
         """Whether a hardware clock tells the system's time. If not, the system may have booted at a saved time."""

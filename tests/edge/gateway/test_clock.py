@@ -9,6 +9,7 @@ from edge.capture.redate import Redater
 from edge.gateway.clock import Clock
 from edge.gateway.dates import ClockMemory
 from tests.support.can import n2k_fix
+from tests.support.frames import sentence
 from tests.support.host import FakeHost
 
 TRUE_MS = 1_772_496_000_000  # 2026-03-03
@@ -216,3 +217,29 @@ def test_nmea_2000_sets_the_clock_too():
         frames = [(run.host.elapsed, "n2k", "can", frame) for frame in n2k_fix(TRUE_MS + 1000 * second)]
         run.clock.stamp(frames, run.host.elapsed)
     assert (run.clock.source, run.clock.now_ms) == ("gps", TRUE_MS + 4000)
+
+
+def test_a_receiver_in_simulation_mode_gives_no_time_even_by_zda():
+    def simulated(time_ms):
+        moment = datetime.fromtimestamp(time_ms / 1000, UTC)
+        return [
+            sentence(f"GPZDA,{moment:%H%M%S,%d,%m,%Y},00,00"),
+            sentence(f"GPRMC,{moment:%H%M%S},A,0115.0,N,10350.0,E,5.0,90.0,{moment:%d%m%y},,,S"),
+        ]
+
+    run = Run(0)
+    for second in range(1, 60):
+        run.host.elapsed += 1000
+        lines = [(run.host.elapsed, "gps", "nmea", line) for line in simulated(TRUE_MS + 1000 * second)]
+        run.clock.stamp(lines, run.host.elapsed)
+    assert run.clock.source == ""
+
+
+def test_on_a_new_pc_a_working_rtc_is_reason_to_doubt_the_gps():
+    run = Run(TRUE_MS, has_rtc=True).go(400, off_by(-DAY_MS))
+    assert (run.clock.source, run.error_ms) == ("system", -DAY_MS) and "nothing confirms" in run.clock.problem
+    assert (run.go(3, rmc).clock.source, run.error_ms) == ("gps", 0)
+
+
+def test_the_error_of_a_dead_rtc_is_not_taken_off_a_new_one():
+    assert Run(0).go(15, rmc).reboot(HOUR_MS, TRUE_MS + 15_000 + HOUR_MS).go(300).error_ms == 0

@@ -18,6 +18,7 @@ from edge.sim.live import LiveSim
 from edge.sim.simulation import START_S, Simulation
 from edge.sim.unknowable import LEFT_OUT, why_unknowable
 from edge.sim.variants import VARIANTS
+from edge.system.host import HostTime
 from tests.support.cli import edge
 
 SPAN = range(200, 260)
@@ -171,7 +172,7 @@ def test_in_a_blackout_the_meters_count_only_from_their_own_boot():
     assert set(flows(f"blackout{WHEN}=15")) == set(range(300)) - set(SPAN)
 
 
-class Host:
+class Host(HostTime):
     """A machine with no network time, whose elapsed time is the true time."""
 
     def __init__(self, now_ms, error_ms):
