@@ -15,6 +15,7 @@ from edge.errors import Failure, UserError
 from edge.shore import schema
 
 log = logging.getLogger(__name__)
+Insert = sqlite.Insert | postgresql.Insert
 
 # Unless it is told the encoding, psycopg gives bytes for the text of a SQL_ASCII database.
 _POSTGRESQL_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8"}
@@ -123,7 +124,7 @@ def transaction(engine: Engine, to_write: bool) -> Iterator[Connection]:
         connection.commit()
 
 
-def insert_into(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def insert_into(connection: Connection, table: Table) -> Insert:
     """An INSERT that takes ON CONFLICT."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 

@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -20,10 +20,10 @@ from sqlalchemy.schema import CreateTable
 
 from edge.errors import Failure
 from edge.history.period import Span
-from edge.history.sources import Day, Source
+from edge.history.quiet_days import digest_quiet_days
+from edge.history.sources import Day
 from edge.records.times import END_OF_TIME_S, local_day_s
-from edge.records.totals import Totals, local_days, span_of
-from edge.records.types import Fuel, Minute, Summary, Trip
+from edge.records.totals import Totals, local_days
 from edge.shore.changed_days import busy_times_s
 from edge.shore.database import apart, insert_into, is_away, reason_of, transaction
 from edge.shore.presence import Contact
@@ -85,8 +85,7 @@ class RolledSource(StoreSource):
         quiet = absent.difference(_busy_among(self, sorted(absent)))
         if len(busy := wanted - quiet) > MAX_FRESH_DAYS:
             raise StillSumming(f"{len(busy)} days of {self.vessel_id} are still being summed. Try again in a minute.")
-        for run in _runs(sorted(quiet)):
-            held |= zip(run, _QuietDays(self, (run[0][0], run[-1][1])).days(run), strict=True)
+        held |= {day.span: day for day in digest_quiet_days(self, sorted(quiet))}
         for span in sorted(busy):
             if time.monotonic() < self._hurry_at_s:
                 held[span] = self.digest(span)
@@ -103,41 +102,6 @@ class RolledSource(StoreSource):
             except ProgrammingError:
                 rows = []  # the table cannot be made while PostgreSQL is read-only
         return {day.span: day for day in (replace(msgpack.decode(a, type=Day), minutes=b) for a, b in rows)}, changed
-
-
-class _QuietDays(Source):
-    """A run of days in which no interval or minute starts. The little that reaches into them is read once."""
-
-    def __init__(self, source: Source, span: Span) -> None:
-        self.vessel_id, self._span = source.vessel_id, span
-        self._records = [one for one in source.records(*span, [Fuel, Minute]) if isinstance(one, Fuel | Minute)]
-        self._trips = source.trips(span) if self._records else []
-
-    def records(self, start_s: int, end_s: int, types: Collection[type[Summary]]) -> Iterator[Summary]:
-        return (one for one in self._records if type(one) in types and _overlap(span_of(one), (start_s, end_s)))
-
-    def trips(self, span: Span) -> list[tuple[Trip, Span]]:
-        return [(trip, own) for trip, own in self._trips if _overlap(own, span)]
-
-    def recorded(self) -> Span:
-        return self._span
-
-    def unread_records(self, span: Span) -> int:
-        return 0
-
-
-def _overlap(one: Span, other: Span) -> bool:
-    return one[0] < other[1] and other[0] < one[1]
-
-
-def _runs(spans: Sequence[Span]) -> list[list[Span]]:
-    """Of spans that follow each other with no break."""
-    runs: list[list[Span]] = []
-    for span in spans:
-        if not runs or runs[-1][-1][1] != span[0]:
-            runs.append([])
-        runs[-1].append(span)
-    return runs
 
 
 def _busy_times_s(source: StoreSource, start_s: int, end_s: int) -> list[int]:

@@ -17,6 +17,7 @@ from edge.records.channels import Quality, channel
 from edge.records.grid import Grid
 from edge.records.status import Status
 from edge.records.types import Seconds, Summary
+from edge.wire.limits import MAX_VALUES, room_after
 from edge.wire.messages import TIME_LIMIT_S
 from edge.wire.newer import Fields, NewerRecord, read_record
 from edge.wire.values import MAX_CHANNELS, MAX_ITEMS, Odd, channel_bounds, check_of, storable_text
@@ -33,13 +34,15 @@ _MOST_PER_KG = {"fuel_kg": 1, "fuel_l": 4, "co2_kg": 4}
 
 
 class RecordReader:
-    """Reads the records of one message, and tells `on_fault` of each odd one. It raises nothing."""
+    """Reads the records of one message, and tells `on_fault` of each odd one. Raises BadMessage only for their size."""
 
     def __init__(self, on_fault: OnFault) -> None:
         self._on_fault = on_fault
         self._engines: set[str] = set()
+        self._room = MAX_VALUES
 
     def __call__(self, fields: Fields) -> Summary | NewerRecord:
+        self._room = room_after(fields, self._room)
         odd: list[str] = []
         tag = fields.get("type")
         tag = storable_text(tag[:40]) if isinstance(tag, str) else "?"
@@ -149,6 +152,8 @@ def _storable(value: Any, depth: int = _MAX_DEPTH) -> Any:
         return value
     if not isinstance(value, dict | list):
         return ascii(value)
+    if not value:
+        return value
     if not depth:
         return "(nested too deeply)"
     if isinstance(value, list):

@@ -16,6 +16,7 @@ from edge.records.grid import Grid
 from edge.records.types import Flags, Floats, Seconds
 from edge.wire import series
 from edge.wire.golomb import Bits
+from edge.wire.limits import MAX_TABLES, check_counts, check_inflated
 from edge.wire.messages import (
     MAX_CELLS,
     MAX_COLUMNS,
@@ -31,6 +32,7 @@ from edge.wire.newer import ReadRecord, WireRecord, fields_of, read_record
 
 VERSION = b"\x01"
 _SHARED_TABLE_ROWS = 12
+_SUMMARY_CELL = 7  # a value of a summary costs shore as much as this many of a one-second row
 _UNKNOWN = 16  # added to a cell's quality to make its mark
 
 # Names cost next to nothing once deflate has seen them. Part of version 1: never change these words.
@@ -76,9 +78,12 @@ def encode_message(outbox: str, replay: bool, parts: list[tuple[int, bytes]]) ->
 
 def decode_message(payload: bytes, read: ReadRecord = read_record) -> list[Batch]:
     message = msgpack.decode(payload[len(VERSION) :], type=_Message)
-    return [
-        Batch(message.outbox.hex(), seq, unpack_records(packed, read), message.replay) for seq, packed in message.parts
-    ]
+    inflated = [(seq, *inflate(packed)) for seq, packed in message.parts]
+    check_inflated(b"".join(shapes for _, shapes, _ in inflated))
+    parts = [(seq, _TABLES.decode(shapes), numbers) for seq, shapes, numbers in inflated]
+    _check_size([table for _, tables, _ in parts for table in tables])
+    outbox = message.outbox.hex()
+    return [Batch(outbox, seq, _records_of(tables, numbers, read), message.replay) for seq, tables, numbers in parts]
 
 
 def pack_records(records: Sequence[WireRecord]) -> bytes:
@@ -97,9 +102,13 @@ def pack_records(records: Sequence[WireRecord]) -> bytes:
     return deflate(msgpack.encode(shapes)) + np.packbits(np.concatenate(bits)).tobytes()
 
 
-def unpack_records(packed: bytes, read: ReadRecord = read_record) -> list[WireRecord]:
+def unpack_records(packed: bytes) -> list[WireRecord]:
     shapes, numbers = inflate(packed)
     _check_size(tables := _TABLES.decode(shapes))
+    return _records_of(tables, numbers, read_record)
+
+
+def _records_of(tables: list[_Table], numbers: bytes, read: ReadRecord) -> list[WireRecord]:
     bits = np.unpackbits(np.frombuffer(numbers, np.uint8))
     records: list[WireRecord] = []
     for table in tables:
@@ -116,8 +125,7 @@ def unpack_records(packed: bytes, read: ReadRecord = read_record) -> list[WireRe
 
 
 def deflate(data: bytes) -> bytes:
-    if len(data) > MAX_INFLATED_BYTES:
-        raise BadMessage("over_expanding", f"would inflate to over {MAX_INFLATED_BYTES:,} bytes")
+    check_inflated(data)
     deflater = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY)
     return deflater.compress(data) + deflater.flush()
 
@@ -126,17 +134,18 @@ def inflate(packed: bytes) -> tuple[bytes, bytes]:
     """The data, and what follows the deflate stream."""
     inflater = zlib.decompressobj(-15, DICTIONARY)
     data = inflater.decompress(packed, MAX_INFLATED_BYTES + 1)
-    if len(data) > MAX_INFLATED_BYTES:
-        raise BadMessage("over_expanding", f"inflates to over {MAX_INFLATED_BYTES:,} bytes")
+    check_inflated(data)
     if not inflater.eof:
         raise ValueError("the deflate stream is cut short")
     return data, inflater.unused_data
 
 
 def _check_size(tables: list[_Table]) -> None:
-    rows, cells = sum(table.rows for table in tables), sum(table.rows * len(table.names) for table in tables)
-    if rows > MAX_RECORDS or cells > MAX_CELLS:
-        raise BadMessage("over_expanding", f"holds over {MAX_RECORDS:,} records or {MAX_CELLS:,} values")
+    """Before any work is done on them. A sender that hears of this makes its batch smaller."""
+    check_counts((table.type, table.rows) for table in tables)
+    cells = sum(table.rows * len(table.names) * (1 if table.type == "seconds" else _SUMMARY_CELL) for table in tables)
+    if cells > MAX_CELLS or len(tables) > MAX_TABLES:
+        raise BadMessage("over_expanding", f"holds over {MAX_CELLS:,} values or {MAX_TABLES} tables")
 
 
 def _seconds_table(grid: Grid) -> tuple[_Table, Bits]:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, json
 
 from edge.records.grid import Grid, plain_quality
 from edge.records.types import Seconds
+from edge.wire.limits import check_counts
 from edge.wire.messages import MAX_COLUMNS, MAX_RECORDS, Batch, Number, OutboxId
 from edge.wire.newer import ReadRecord, WireRecord, fields_of, read_record
 
@@ -31,6 +32,7 @@ _MESSAGE = json.Decoder(_Message)
 
 def encode_batch(batch: Batch) -> bytes:
     summaries = [fields_of(record) for record in batch.records if not isinstance(record, Seconds)]
+    check_counts((fields["type"], 1) for fields in summaries)
     message = _Message(batch.outbox, batch.seq, batch.replay, summaries)
     if not (blocks := [record for record in batch.records if isinstance(record, Seconds)]):
         return json.encode(message)
@@ -49,6 +51,7 @@ def decode_batch(payload: bytes, read: ReadRecord = read_record) -> Batch:
         message = _MESSAGE.decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError):
         message = msgspec.convert(decode_loosely(payload), _Message)
+    check_counts((str(fields.get("type")), 1) for fields in message.records)
     records: list[WireRecord] = [*map(read, message.records)]
     if message.start_s is not None:
         records.append(_seconds_of(message, message.start_s))

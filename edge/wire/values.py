@@ -44,6 +44,7 @@ _BOUNDS: dict[str, Bounds] = {
 _BY_CHANNEL = ("Minute.means", "Vessel.channels")
 # Maps in which an entry that is absent counts as zero.
 _SUMS = ("activity_s", "running_s", "running_unknown_s")
+_NUMBER_TYPES = frozenset([int, float])  # and so not bool
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -174,7 +175,7 @@ def _number(bounds: Bounds, is_whole: bool) -> Check:
     low, high = bounds
 
     def check(value: Any, _odd: list[str]) -> float:
-        if type(value) not in (int, float) or not low <= value <= high or (is_whole and value % 1):
+        if type(value) not in _NUMBER_TYPES or not low <= value <= high or (is_whole and value % 1):
             raise Odd("")
         # In the compact encoding, one fraction in a column makes floats of all its whole numbers.
         return int(value) if is_whole else float(value)
@@ -184,7 +185,7 @@ def _number(bounds: Bounds, is_whole: bool) -> Check:
 
 def _mean(name: str, value: Any, _odd: list[str]) -> float:
     low, high = channel_bounds(name)
-    if type(value) not in (int, float) or not low <= value <= high:
+    if type(value) not in _NUMBER_TYPES or not low <= value <= high:
         raise Odd("")
     return float(value)
 

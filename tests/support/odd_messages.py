@@ -3,18 +3,33 @@
 import json
 import math
 import random
+import threading
 import time
 from itertools import count
 
 import msgspec
+import numpy as np
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from edge.displays.fleet import api
+from edge.records.channels import channel
 from edge.records.status import CoreHealth, LinkStatus, MeterHealth, OutboxStatus, PortStatus, Status
 from edge.records.times import iso_time
 from edge.records.types import Alert, Trip
+from edge.shore.rollups import Refresher
 from edge.wire import compact, json_batch, values
-from edge.wire.messages import MAX_CELLS, MAX_COLUMNS, MAX_MESSAGE_BYTES, MAX_RANGES, MAX_RECORDS, STREAMS, Batch
+from edge.wire.limits import MAX_EVENTS, MAX_SUMMARIES
+from edge.wire.messages import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_MESSAGE_BYTES,
+    MAX_RANGES,
+    MAX_RECORDS,
+    STREAMS,
+    BadMessage,
+    Batch,
+)
 from tests.support.http import get
 from tests.support.shipping import make_seconds
 from tests.support.voyage import fuel_record, minute_record, vessel_record
@@ -166,45 +181,54 @@ def largest_messages(now_s):
             records = records[: len(records) * 49 // 50]
         return stream, payload
 
-    start_s = now_s // 60 * 60 - 60 * MAX_RECORDS
-    times_s = range(start_s, start_s + 60 * MAX_RECORDS, 60)
-    fuel = [fuel_record("port", time_s, time_s + 60, 3.0) for time_s in times_s]
-    minutes = list(map(minute_record, times_s))
-    rows = make_seconds(start_s, MAX_RECORDS, [f"e{at}_rpm" for at in range(MAX_CELLS // MAX_RECORDS - 1)])
-    wide = make_seconds(start_s, MAX_CELLS // MAX_COLUMNS, [f"e{at}_rpm" for at in range(MAX_COLUMNS - 1)])
-    for block in (rows, wide):
+    def most(batch):
+        """As many of its summaries as the limits let through."""
+        while True:
+            try:
+                return packed(batch)
+            except BadMessage:
+                batch = batch[: len(batch) * 49 // 50]
+
+    def noisy_rows(count, channels):
+        """They fill the message's bytes as well as its cells."""
+        block = make_seconds(start_s, count, [f"e{at}_rpm" for at in range(channels)])
         for column in block.values.values():
-            column[:] = 200.5
+            column[:] = chance.integers(0, 24, count) / 10
         for column in block.quality.values():
             column[:] = 0
+        return [block]
+
+    chance, start_s = np.random.default_rng(1), now_s // 60 * 60 - 60 * MAX_SUMMARIES
+    times_s = range(start_s, start_s + 60 * MAX_SUMMARIES, 60)
+    fuel = [fuel_record("port", time_s, time_s + 60, 3.0) for time_s in times_s]
+    weeks = [fuel_record("port", at * 604_800, (at + 1) * 604_800, 3.0) for at in range(MAX_SUMMARIES)]
+    minutes, events_s = list(map(minute_record, times_s)), times_s[:MAX_EVENTS]
+    channels = [channel(f"e{at}_rpm") for at in range(values.MAX_CHANNELS)]
     status = fields(whole_status(now_s))
     status["core"]["counts"] = {f"p{port}": {f"r{at}": 1 for at in range(300)} for port in range(300)}
-    ranges = [[2 * at, 2 * at + 1] for at in range(MAX_RANGES)]
-    request = {
-        "outbox": OUTBOX,
-        "ask": 1,
-        "next": dict.fromkeys(STREAMS, 999),
-        "evicted": dict.fromkeys(STREAMS, ranges),
-    }
+    evicted = {stream: [[2 * at, 2 * at + 1] for at in range(MAX_RANGES)] for stream in STREAMS}
+    request = {"outbox": OUTBOX, "ask": 1, "next": dict.fromkeys(STREAMS, 999), "evicted": evicted}
     return {
         "an interval of 99 years": packed([fuel_record("port", 10**8, 10**8 + 99 * YEAR_S, 3.0, "recovered")]),
         "a trip and an alert of 99 years": packed([Trip(0, 99 * YEAR_S), Alert("low_burn", "", 0, "", 99 * YEAR_S)]),
-        "the largest status": ("status", raw_message(status, "compact")),
-        "the largest request": ("sent", raw_message(request, "json")),
-        "fuel, JSON": as_json("fuel", fuel),
-        "fuel": packed(fuel),
-        "fuel, all of one moment": packed([fuel_record("port", start_s, now_s, at / 8) for at in range(MAX_RECORDS)]),
-        "fuel, a week each": packed(
-            [fuel_record("port", at * 604_800, (at + 1) * 604_800, 3.0) for at in range(MAX_RECORDS)]
-        ),
-        "minutes, JSON": as_json("minutes", minutes),
-        "minutes": packed(minutes),
-        "open alerts": packed([Alert("low_burn", "port", time_s, "Low.") for time_s in times_s]),
-        "open alerts, a day apart": packed([Alert("low_burn", "", 86_400 * at, "") for at in range(MAX_RECORDS)]),
-        "open trips": packed(list(map(Trip, times_s))),
-        "rows": packed([rows]),
-        "wide rows": packed([wide]),
-        "four full batches": packed([rows], fuel, minutes, list(map(Trip, times_s))),
+        "a status": ("status", raw_message(status, "compact")),
+        "a request": ("sent", raw_message(request, "json")),
+        "fuel as JSON": as_json("fuel", fuel),
+        "fuel": most(fuel),
+        "fuel, all of one time": most([fuel_record("port", start_s, now_s, at / 8) for at in range(MAX_SUMMARIES)]),
+        "fuel, a week each": most(weeks),
+        "fuel, all of it odd": most([fuel_record("port", time_s, time_s + 60, 1e9) for time_s in times_s]),
+        "minutes as JSON": as_json("minutes", minutes),
+        "minutes": most(minutes),
+        "open alerts": most([Alert("low_burn", "port", time_s, "Low.") for time_s in events_s]),
+        "open alerts, a day apart": most([Alert("low_burn", "", 86_400 * at, "") for at in range(MAX_EVENTS)]),
+        "open trips": most(list(map(Trip, events_s))),
+        "vessel records": most([vessel_record("any", time_s) for time_s in events_s]),
+        "channels": packed([replace(vessel_record("any", time_s), channels=channels) for time_s in events_s[:22]]),
+        "fields of a later version": ("compact", raw_batch([{"type": "later", "junk": [[]] * 39_000}], "compact")),
+        "rows": packed(noisy_rows(MAX_RECORDS, MAX_CELLS // MAX_RECORDS - 1)),
+        "wide rows": packed(noisy_rows(MAX_CELLS // MAX_COLUMNS, MAX_COLUMNS - 1)),
+        "rows and fuel together": packed(noisy_rows(MAX_RECORDS, 44), fuel[:250]),
     }
 
 
@@ -234,3 +258,10 @@ def visit_all(url, vessel, now_s):
             raise AssertionError(f"{path}: {error}") from None
         waits.append((time.monotonic() - began_s, path))
     return max(waits)
+
+
+def settle(store):
+    """Bring the fleet view's sums up to date."""
+    refresher = Refresher(store)
+    while refresher.refresh(threading.Event()):
+        pass

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from edge.displays.fleet import api, pages
-from edge.displays.fleet.glance import show_fleet
+from edge.displays.fleet.glance import TooManyEngines, checked_history, show_fleet
 from edge.errors import UserError
 from edge.formats import prometheus
 from edge.history.period import local_date
@@ -32,7 +32,7 @@ def make_app(store: Store, counters: Callable[[], Mapping[str, int]]) -> Starlet
         if contact is None:
             raise HTTPException(404, f"There is no vessel called {vessel[:80]!r}.")
         source = RolledSource(store, contact)
-        return source, History(source, api.asked_period(request.query_params, source, now_s), now_s)
+        return source, checked_history(source, api.asked_period(request.query_params, source, now_s), now_s)
 
     def fleet_page(_: Request) -> Response:
         now_s = int(time.time())
@@ -75,7 +75,7 @@ def make_app(store: Store, counters: Callable[[], Mapping[str, int]]) -> Starlet
         Route("/metrics", metrics),
         Route("/static/{name}", static),
     ]
-    failures = (HTTPException, UserError, StillSumming, OperationalError)
+    failures = (HTTPException, UserError, StillSumming, TooManyEngines, OperationalError)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
 
 
@@ -91,6 +91,8 @@ def _explain(request: Request, error: Exception) -> Response:
         status, title, message = error.status_code, "Not here", error.detail
     elif isinstance(error, UserError):
         status, title, message = 400, "That period cannot be shown", str(error)
+    elif isinstance(error, TooManyEngines):
+        status, title, message = 422, "That period cannot be shown", str(error)
     elif isinstance(error, StillSumming):
         status, title, message = 503, "Nearly ready", str(error)
     else:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Executable, func, select, text, tuple_
 
+from edge.errors import Failure
 from edge.formats.wording import duration
 from edge.history.coverage import CoveredTotals
 from edge.history.period import Period
@@ -26,8 +27,20 @@ from edge.shore.store import Store
 PATIENCE_S = 0.1
 ACTIVITY_AGE_S = 300
 MAX_OPEN_ALERTS = 100  # listed for each vessel; all are counted
+MAX_ENGINES = 256  # in one period. Each has columns in every row, and the work would hold up all other pages.
 _TWO_GATEWAYS_SHOWN_S = 86_400
 T = TypeVar("T")
+
+
+class TooManyEngines(Failure):
+    """No vessel has so many, so something aboard is making up names."""
+
+
+def checked_history(source: RolledSource, period: Period, now_s: int) -> History:
+    history = History(source, period, now_s)
+    if (count := len(history.basis.table.engines)) > MAX_ENGINES:
+        raise TooManyEngines(f"Her records of this period name {count:,} engines, and a page can show {MAX_ENGINES}.")
+    return history
 
 
 @dataclass(frozen=True)
@@ -93,7 +106,7 @@ def show_fleet(store: Store, now_s: int, show: Callable[[Glance], T]) -> list[T]
             source, rows = RolledSource(store, contact, hurry_at_s), alerts.get(contact.vessel, [])
             if contact.vessel in latest:
                 source.vessel = record_of(Vessel, latest[contact.vessel][0].items())
-            history = History(source, Period(*local_day_s(now_s, source.zone)), now_s)
+            history = checked_history(source, Period(*local_day_s(now_s, source.zone)), now_s)
             open_alerts = [record_of(Alert, row.items()) for row in rows]
             return show(Glance(contact, now_s, history, open_alerts, rows[0]["open_count"] if rows else 0))
         return show(Glance(contact, now_s))
