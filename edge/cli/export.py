@@ -10,7 +10,10 @@ from edge.config.strict import suggestion
 from edge.errors import UserError
 from edge.formats.folder import write_output
 from edge.formats.wording import unread_text
+from edge.history.caveats import write_caveats
+from edge.records.times import END_OF_TIME_S
 from edge.shore.database import database_faults
+from edge.shore.source import StoreSource
 from edge.shore.store import Store
 
 
@@ -37,6 +40,10 @@ def run(args: Namespace) -> None:
     with vessel_store(args) as store:
         unread = store.unread_records(args.vessel)
         write_output(store.records(args.vessel), args.out, unread_records=unread)
+        source = StoreSource(store, next(contact for contact in store.contacts() if contact.vessel == args.vessel))
+        write_caveats(caveats := source.caveats((0, END_OF_TIME_S)), args.out)
+        if caveats.misdated:
+            print(caveats.misdated.text(source.zone), file=sys.stderr)
     if unread:
         print(unread_text(unread), file=sys.stderr)
     print(f"Wrote {args.vessel} to {args.out}", file=sys.stderr)

@@ -19,6 +19,8 @@ COMMANDS = {
     "shore": ("store what vessels publish, and serve the fleet view", "shore"),
     "export": ("write a vessel's stored data as CSV", "shore"),
     "unreplay": ("remove what replays put in the shore database, to replay it anew", "shore"),
+    "remove": ("take live records with a false date out of the shore database, with a trace", "shore"),
+    "reinstate": ("put back records that were removed, or whose date shore refused", "shore"),
     "report": ("make a printable report of a trip, a day or a month", "shore"),
     "clean": ("try a filter chain on a column, and plot it", "train"),
     "train": ("fit a fuel or speed model and export it as ONNX", "train"),

@@ -7,10 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from edge.config.strict import suggestion
-from edge.displays.report.write import jobs_csv_path, trip_period, write_report
+from edge.displays.report.write import jobs_csv_path, trip_period, whole_period, write_report
 from edge.errors import UserError
-from edge.history.period import Period, checked_period, parse_period
+from edge.history.period import MAX_DAYS, Period, parse_period, period_text
 from edge.history.sources import FolderSource, Source
+from edge.records.times import END_OF_TIME_S
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -69,8 +70,11 @@ def _choose(wanted: str | None, vessels: list[str]) -> str:
 
 def _period(args: Namespace, source: Source) -> Period:
     start_s, end_s = source.recorded()
-    if start_s == end_s:
-        raise UserError(f"no records of {source.vessel_id} have arrived yet.")
+    if start_s == end_s and not (caveats := source.caveats((0, END_OF_TIME_S))).corrections:
+        misdated = caveats.misdated
+        raise UserError(
+            misdated.text(source.zone) if misdated else f"no records of {source.vessel_id} have arrived yet."
+        )
     if args.trip is not None:
         return trip_period(source, args.trip)
     for text, form in ((args.day, "2026-03-03"), (args.month, "2026-03")):
@@ -80,4 +84,9 @@ def _period(args: Namespace, source: Source) -> Period:
             return parse_period(text, text, source.zone)
     if args.between:
         return parse_period(args.between[0], args.between[1], source.zone)
-    return checked_period(start_s, end_s)
+    if start_s == end_s:
+        raise UserError(f"the office has removed all of {source.vessel_id}'s records. Give a period, to see the trace.")
+    if (period := whole_period(source)).start_s > start_s:
+        left_out = period_text(Period(start_s, period.start_s), source.zone)
+        print(f"A report holds at most {MAX_DAYS} days, so this one leaves out {left_out}.", file=sys.stderr)
+    return period

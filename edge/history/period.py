@@ -19,23 +19,32 @@ class Period(NamedTuple):
 
 
 def checked_period(start_s: int, end_s: int) -> Period:
-    if end_s <= start_s:
-        raise UserError("The period ends before it starts. Give the earlier date first.")
+    period = _in_order(start_s, end_s)
     if end_s - start_s > MAX_DAYS * 86_400 + 3600:
         raise UserError(f"The period is longer than the limit of {MAX_DAYS} days. Choose a shorter one.")
+    return period
+
+
+def _in_order(start_s: int, end_s: int) -> Period:
+    if end_s <= start_s:
+        raise UserError("The period ends before it starts. Give the earlier date first.")
     return Period(start_s, end_s)
 
 
 def parse_period(first: str, last: str, zone: tzinfo) -> Period:
-    """Each end is a month, a day or a time. A month or a day counts whole at either end."""
-    return checked_period(parse_span(first, zone)[0], parse_span(last, zone)[1])
+    return checked_period(*parse_ends(first, last, zone))
+
+
+def parse_ends(first: str, last: str, zone: tzinfo) -> Period:
+    """Of any length. Each end is a month, a day or a time. A month or a day counts whole at either end."""
+    return _in_order(parse_span(first, zone)[0], parse_span(last, zone)[1])
 
 
 def parse_span(text: str, zone: tzinfo) -> Span:
     text = text.strip()
-    if not re.match(r"(19[7-9]\d|20\d\d)-\d\d(-\d\d|$)", text):
+    if not re.match(r"(19[7-9]\d|20\d\d|210[0-6])-\d\d(-\d\d|$)", text):
         raise UserError(
-            f"{text[:40]!r} is not a date from 1970 to 2099. Write it like 2026-03, 2026-03-03 or 2026-03-03T08:30."
+            f"{text[:40]!r} is not a date from 1970 to 2106. Write it like 2026-03, 2026-03-03 or 2026-03-03T08:30."
         )
     if len(text) == len("2026-03"):
         start_s = int(parse_time_s(f"{text}-01", zone))

@@ -13,6 +13,7 @@ from edge.errors import UserError
 from edge.formats.folder import read_summaries, unread_records_of
 from edge.formats.totals_csv import Survey, trip_spans
 from edge.history import minutes
+from edge.history.caveats import Caveats, read_caveats
 from edge.history.period import Span
 from edge.history.totalisers import Totaliser, first_and_last, totalisers_of
 from edge.records.status import OutboxStatus
@@ -53,6 +54,9 @@ class Source(ABC):
     @abstractmethod
     def unread_records(self, span: Span) -> int:
         """How many records of the span are left out, because only a later version can read them."""
+
+    def caveats(self, span: Span) -> Caveats:
+        return Caveats()
 
     def latest_trips(self, span: Span, limit: int) -> Span:
         """The end of the span in which no more than `limit` trips start."""
@@ -126,6 +130,10 @@ class FolderSource(Source):
             raise UserError(f"{folder} holds no records of a vessel.")
         self.vessel_id = self._seen.vessel.id
         self._unread_records = unread_records_of(folder)
+        self._caveats = read_caveats(folder)
+
+    def caveats(self, span: Span) -> Caveats:
+        return self._caveats.within(span)
 
     def unread_records(self, span: Span) -> int:
         """All that the export left out, since it does not say when they were."""

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from edge.formats.totals_csv import TotalsTable
 from edge.formats.wording import duration, unread_text
 from edge.history import minutes
+from edge.history.caveats import Caveats
 from edge.history.coverage import Basis, CoveredTotals, added
-from edge.history.period import Period, Span, time_text
+from edge.history.period import MAX_DAYS, Period, Span, time_text
 from edge.history.sources import Day, Source
 from edge.history.totalisers import Totaliser, first_and_last, totalisers_of
 from edge.records.roster import Roster
@@ -113,9 +114,14 @@ class History:
         parts = {part: packed for day in self._days for part, packed in day.trip_parts.items()}
         accounts = []
         for trip, own_span, open_end_s in trips:
+            if own_span[1] - own_span[0] > MAX_DAYS * 86_400:  # it reaches a false date, across empty years
+                accounts.append((trip, CoveredTotals(self.basis, [own_span], self.source.totals([own_span])[0])))
+                continue
             wanted = {day: _clipped(day, (trip.start_s, open_end_s)) for day in local_days(*own_span, zone)}
             for day in self.source.days([day for day, part in wanted.items() if part not in parts]):
                 parts |= day.trip_parts
+                if not (day.totals.engines or day.minutes):
+                    del wanted[day.span]
             # A day's digest lacks a trip whose own record came after the digest was made.
             totals = [
                 _TOTALS.decode(parts[part]) if part in parts else self.source.totals([part])[0]
@@ -127,16 +133,24 @@ class History:
         return accounts
 
     @cached_property
+    def caveats(self) -> Caveats:
+        return self.source.caveats(self.period)
+
+    @cached_property
     def provisional(self) -> list[str]:
         """Why the totals may still change."""
         reasons, zone, last_s = [], self.source.zone, self.source.recorded()[1]
-        if self.period.end_s > max(self.now_s, last_s):
+        if self.period.end_s > self.now_s:
             reasons.append("The period has not ended.")
         elif self.period.end_s > last_s:
             reasons.append(f"The records end at {time_text(last_s, zone)}." if last_s else "No record has arrived.")
         if self.whole.row["pending_s"]:
             pending_s = max(self.whole.of_engine(name).row["pending_s"] for name in self.basis.table.engines)
             reasons.append(f"The fuel of {duration(pending_s)} is not settled, or has not arrived.")
+        if self.caveats.awaited:
+            reasons.append("The records of some of its time have not arrived, and may still come.")
+        if self.caveats.misdated:
+            reasons.append(self.caveats.misdated.text(zone))
         outbox = self.source.outbox()
         if outbox and outbox.backlog and (outbox.oldest_unsent_s or 0) < self.period.end_s:
             reasons.append(f"At the last contact the vessel had a backlog of {outbox.backlog:,} records.")

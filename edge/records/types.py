@@ -39,7 +39,7 @@ class MeterSetup(Struct, frozen=True):
     """One of an engine's meters."""
 
     name: str
-    sign: int  # 1 for a supply, -1 for a return
+    is_return: bool
     counter_id: str  # changes when earlier readings of its totaliser stop being comparable
 
 

@@ -5,12 +5,12 @@ Shore refuses a date that is beyond its own clock. The office removes any other,
 
 import hashlib
 from collections.abc import Iterable
-from math import inf
 from typing import Any
 
 from msgspec import json
 from sqlalchemy import Connection, Table, exists, select
 
+from edge.records.times import END_OF_TIME_S
 from edge.records.types import Fuel
 from edge.shore import schema
 from edge.shore.database import insert_into
@@ -38,12 +38,12 @@ _IDENTIFYING = {
 }
 
 
-def latest_true_s(now_s: int) -> float:
+def latest_true_s(now_s: int) -> int:
     """The latest time that a record can truly have, when shore's clock says `now_s`."""
-    return now_s + AHEAD_S if now_s >= _EARLIEST_NOW_S else inf
+    return now_s + AHEAD_S if now_s >= _EARLIEST_NOW_S else END_OF_TIME_S
 
 
-def is_misdated(row: Row, latest_s: float) -> bool:
+def is_misdated(row: Row, latest_s: int) -> bool:
     start_s, end_s = span_of(row)
     return end_s > latest_s or end_s - start_s > LONGEST_S
 
@@ -65,7 +65,7 @@ class HeldRecords:
         if "end_s" in table.c:
             misdated = [row for row in rows if is_misdated(row, self._latest_s)]
         else:
-            misdated = [row for row in rows if row["time_s"] >= self._latest_s]
+            misdated = [row for row in rows if row["time_s"] > self._latest_s]
         if not misdated:
             return rows
         self.hold(table, misdated)
@@ -130,7 +130,8 @@ class HeldRecords:
             content = {name: float(value) for name, value in readings if value is not None}
         else:
             content = [row[name] for name in _IDENTIFYING[table.name]]
-        return hashlib.sha256(json.encode([table.name, row["replay"], content], order="sorted")).hexdigest()[:24]
+        identity = json.encode([str(table.name), row["replay"], content], order="sorted")
+        return hashlib.sha256(identity).hexdigest()[:24]
 
 
 def _carries_on(refused: Row, rows: list[Row]) -> bool:

@@ -147,11 +147,11 @@ held_records = _table(
 )
 _index_some(held_records, "refused", "correction IS NULL", "vessel", "held_s")
 
-# The trace of `edge remove` and `edge reinstate`. `counts` is of the records, by table.
+# The trace of `edge remove` and `edge reinstate`: a Correction in each row.
 corrections = _table(
     "corrections",
     {"vessel": Text, "number": BigInteger},
     {"action": Text, "time_s": BigInteger, "start_s": BigInteger, "end_s": BigInteger}
-    | {"author": Text, "reason": Text, "counts": JSON, "fuel_kg": Double},
+    | {"first_s": BigInteger, "last_s": BigInteger, "author": Text, "reason": Text, "counts": JSON, "fuel_kg": Double},
     is_narrow=False,
 )

@@ -3,18 +3,22 @@
 from collections.abc import Collection, Iterator
 from typing import Any, cast
 
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import Select, bindparam, func, select, text
 
+from edge.history.caveats import Caveats
 from edge.history.period import Span
 from edge.history.sources import Source
 from edge.records.status import OutboxStatus
 from edge.records.types import Summary
 from edge.shore import schema
+from edge.shore.corrections import corrections_in, misdated_in
 from edge.shore.presence import Contact
 from edge.shore.store import Store
 
 # More than any vessel has engines: the last interval to end is among the last few to start.
 _LAST_INTERVALS = 64
+# What a broker lost is sent again within this time, and is no backlog meanwhile.
+_RESENT_WITHIN_S = 3600
 
 
 class StoreSource(Source):
@@ -43,6 +47,28 @@ class StoreSource(Source):
 
     def unread_records(self, span: Span) -> int:
         return self.store.unread_records(self.vessel_id, *span)
+
+    def caveats(self, span: Span) -> Caveats:
+        if not self.store.is_upgraded:
+            return Caveats()
+        with self.store.engine.connect() as connection:
+            first_s, last_s = connection.execute(self._awaited_holes(span)).one()
+            return Caveats(
+                corrections_in(connection, self.vessel_id, span),
+                misdated_in(connection, self.vessel_id, span),
+                None if first_s is None else (first_s, last_s),
+            )
+
+    def _awaited_holes(self, span: Span) -> Select[Any, Any]:
+        """A hole is for good once the vessel has said, well after it, that she has nothing as old left to send."""
+        c, outbox = schema.fuel.c, self.outbox()
+        sent_to_s = (self.contact.status_s or 0) - _RESENT_WITHIN_S
+        if outbox and outbox.backlog:
+            sent_to_s = min(sent_to_s, outbox.oldest_unsent_s or 0)
+        holes = select(func.min(c.start_s + 0), func.max(c.end_s)).where(
+            c.vessel == self.vessel_id, text(schema.IS_DERIVED)
+        )
+        return holes.where(c.derived == "hole", c.end_s > max(span[0], sent_to_s), c.start_s + 0 < span[1])
 
     def latest_trips(self, span: Span, limit: int) -> Span:
         c = schema.trips.c

@@ -4,22 +4,27 @@ import heapq
 import logging
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import Connection, exists, func, inspect, select
 
+from edge.errors import UserError
+from edge.history.caveats import Correction
 from edge.records.times import END_OF_TIME_S
-from edge.records.types import Record, Seconds, Summary, Vessel
+from edge.records.types import Fuel, Record, Seconds, Summary, Vessel
 from edge.shore import schema
+from edge.shore.corrections import Action, correct
 from edge.shore.database import database_faults, open_database, transaction
 from edge.shore.newer import count_unread
 from edge.shore.presence import Contact, Outage
 from edge.shore.record_rows import record_of
 from edge.shore.seconds import read_seconds
 from edge.shore.spans import overlapping
+from edge.shore.tables import Tables
 from edge.shore.upgrade import settle_some, unsettled_vessels
-from edge.shore.writing import Arrivals, forget_replays, locked_tables, read_newer_again, write
+from edge.shore.writing import Arrivals, forget_replays, lock_contacts, read_newer_again, write
 from edge.system.host import notify
 from edge.wire.messages import Receipt, start_of
 
@@ -33,6 +38,7 @@ class Store:
         self.engine, self.id = open_database(path_or_url, create)
         with database_faults(), self.engine.connect() as connection:
             self._columns = {kind: _stored_columns(connection, kind) for kind in schema.RECORD_TABLES}
+        self.is_upgraded = "derived" in self._columns[Fuel]  # false until `edge shore` has opened one of 0.1.0
         if create:
             with database_faults():
                 self._settle_older_fuel()
@@ -105,6 +111,15 @@ class Store:
         with transaction(self.engine, to_write=True) as connection:
             return forget_replays(connection, vessel)
 
+    def correct(
+        self, vessel: str, action: Action, span: tuple[int, int], author: str, reason: str
+    ) -> Correction | None:
+        """Remove or reinstate the records that start or end in a span. Returns the trace, if there were any."""
+        if not self.is_upgraded:
+            raise UserError("the database is of an earlier version. Start `edge shore` on it once, to upgrade it.")
+        with self._locked(vessel) as tables:
+            return correct(tables, vessel, action, span, author, reason)
+
     def forget_seconds(self, vessel: str, before_s: int) -> bool:
         """Delete up to six hours of a vessel's oldest one-second rows. Returns whether there were any."""
         c = schema.seconds.c
@@ -125,12 +140,16 @@ class Store:
             from_s: int | None = 0
             while from_s is not None:
                 notify("EXTEND_TIMEOUT_USEC=90000000")
-                now_s = int(time.time())
-                with (
-                    transaction(self.engine, to_write=True) as connection,
-                    locked_tables(connection, vessel, now_s) as tables,
-                ):
-                    from_s = settle_some(tables, vessel, from_s, now_s)
+                with self._locked(vessel) as tables:
+                    from_s = settle_some(tables, vessel, from_s)
+
+    @contextmanager
+    def _locked(self, vessel: str) -> Iterator[Tables]:
+        """To change one vessel's stored records, while nothing of hers can arrive."""
+        with transaction(self.engine, to_write=True) as connection:
+            lock_contacts(connection, {vessel})
+            yield (tables := Tables(connection, [vessel], int(time.time())))
+            tables.finish()
 
 
 def _stored_columns(connection: Connection, kind: type[Summary]) -> list[str]:

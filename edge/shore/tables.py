@@ -28,7 +28,7 @@ class Tables:
     """For one transaction, which holds the locks of these vessels. Call `finish` last."""
 
     def __init__(self, connection: Connection, vessels: Iterable[str], now_s: int) -> None:
-        self.connection, self.held = connection, HeldRecords(connection, vessels, now_s)
+        self.connection, self.now_s, self.held = connection, now_s, HeldRecords(connection, vessels, now_s)
         self._changed: dict[str, list[Span]] = defaultdict(list)
         self._may_have_orphans: set[tuple[str, Table]] = set()
 

@@ -1,6 +1,6 @@
 """Settling the fuel that release 0.1.0 stored, before an upgrade or while one was rolled back."""
 
-from sqlalchemy import Connection, and_, select, text
+from sqlalchemy import Connection, and_, exists, select, text
 
 from edge.shore import schema
 from edge.shore.held import is_misdated, latest_true_s
@@ -17,9 +17,9 @@ def unsettled_vessels(connection: Connection) -> list[str]:
     return sorted(connection.scalars(select(_FUEL.vessel).where(_IS_UNSETTLED).distinct()))
 
 
-def settle_some(tables: Tables, vessel: str, from_s: int, now_s: int) -> int | None:
+def settle_some(tables: Tables, vessel: str, from_s: int) -> int | None:
     """Treat a page of rows as if they arrived now. Returns the time to go on from, until all are done."""
-    connection, latest_s = tables.connection, latest_true_s(now_s)
+    connection, latest_s = tables.connection, latest_true_s(tables.now_s)
     is_unsettled = and_(_FUEL.vessel == vessel, _IS_UNSETTLED, _FUEL.start_s >= from_s)
     in_order = select(_FUEL.start_s).where(is_unsettled).order_by(_FUEL.start_s)
     last_s = connection.scalar(in_order.offset(PAGE_ROWS).limit(1))
@@ -48,23 +48,21 @@ def settle_some(tables: Tables, vessel: str, from_s: int, now_s: int) -> int | N
     return None if last_s is None else last_s + 1
 
 
-def _refuse_other_records(tables: Tables, vessel: str, latest_s: float) -> None:
+def _refuse_other_records(tables: Tables, vessel: str, latest_s: int) -> None:
+    connection = tables.connection
     for table in TABLES:
-        if table is schema.fuel:
-            continue
         c = table.c
-        times = [c[name] for name in ("time_s", "start_s", "end_s") if name in c]
-        for time in times if latest_s < float("inf") else ():
-            query = select(table).where(c.vessel == vessel, time > int(latest_s)).limit(PAGE_ROWS)
-            if table is schema.vessel_records:  # one must stay, to say what she is
-                earlier = select(c.time_s).where(c.vessel == vessel, time <= int(latest_s)).limit(1)
-                if tables.connection.scalar(earlier) is None:
-                    continue
-            while rows := read_rows(tables.connection, query):
-                delete_rows(tables.connection, table, rows)
-                tables.held.hold(table, rows)
+        for time in (c[name] for name in ("time_s", "start_s", "end_s") if name in c and table is not schema.fuel):
+            while rows := read_rows(
+                connection, select(table).where(c.vessel == vessel, time > latest_s).limit(PAGE_ROWS)
+            ):
+                delete_rows(connection, table, rows)
                 if table is not schema.seconds:
                     tables.note(vessel, map(span_of, rows))
+                if table is schema.vessel_records and not connection.scalar(select(exists().where(c.vessel == vessel))):
+                    tables.receive({table: rows})  # which keeps a copy, to say what she is
+                else:
+                    tables.held.hold(table, rows)
 
 
 def _key_of(row: Row) -> tuple[int, str, int]:

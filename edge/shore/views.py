@@ -61,6 +61,8 @@ def view_statements(dialect: str) -> list[str]:
             UNION ALL SELECT {received}, true FROM overlapped_fuel""",
         "v_trips": f"{span}, distance_nm, {activities}, {marks} FROM trips",
         "v_alerts": f"{span}, kind, subject, message FROM alerts",
+        "v_corrections": f"""vessel, {time("time_s")} AS time, number, action, author, reason, start_s, end_s, fuel_kg
+            FROM corrections""",
         "v_vessels": f"""vessel, {time("last_contact_s")} AS last_contact, backlog,
             CASE WHEN overdue_s < {now()} THEN 'out of contact' ELSE state END AS presence,
             (SELECT coalesce(sum(lost_records), 0) FROM deliveries WHERE deliveries.vessel = contacts.vessel)

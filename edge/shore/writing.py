@@ -1,8 +1,6 @@
 """One transaction's worth of arrivals, from any number of vessels."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,7 +61,7 @@ def write(connection: Connection, arrivals: Arrivals) -> list[Receipt]:
     return receipts
 
 
-def _lock_contacts(connection: Connection, vessels: set[str]) -> None:
+def lock_contacts(connection: Connection, vessels: set[str]) -> None:
     """The lock on its contact keeps two processes from writing one vessel at the same time. A new vessel gets one."""
     table = schema.contacts
     locking = select(table.c.vessel).where(table.c.vessel.in_(vessels)).order_by(table.c.vessel).with_for_update()
@@ -74,7 +72,7 @@ def _lock_contacts(connection: Connection, vessels: set[str]) -> None:
 
 def _write_contacts(connection: Connection, arrivals: Arrivals) -> None:
     table, with_status = schema.contacts, {vessel for vessel, _, _ in arrivals.statuses}
-    _lock_contacts(connection, with_status | arrivals.heard | {vessel for vessel, _, _ in arrivals.records})
+    lock_contacts(connection, with_status | arrivals.heard | {vessel for vessel, _, _ in arrivals.records})
     if with_status:
         found = connection.execute(select(table).where(table.c.vessel.in_(with_status)))
         contacts = {row.vessel: Contact.from_row(row) for row in found}
@@ -107,18 +105,9 @@ def _write_records(connection: Connection, records: list[tuple[str, WireRecord, 
         tables.finish()
 
 
-@contextmanager
-def locked_tables(connection: Connection, vessel: str, now_s: int) -> Iterator[Tables]:
-    """To change one vessel's stored records, while nothing of hers can arrive."""
-    _lock_contacts(connection, {vessel})
-    tables = Tables(connection, [vessel], now_s)
-    yield tables
-    tables.finish()
-
-
 def read_newer_again(connection: Connection, vessel: str, from_s: int, now_s: int) -> int | None:
     """Store what this version can read of some records that another kept. Returns the time to go on from, if any."""
-    _lock_contacts(connection, {vessel})
+    lock_contacts(connection, {vessel})
     rows = newer.kept_by_other_versions(connection, vessel, from_s, _READ_AGAIN_AT_ONCE)
     unread: list[tuple[str, WireRecord, bool]] = []
     filled_in: list[Span] = []
@@ -137,7 +126,7 @@ def read_newer_again(connection: Connection, vessel: str, from_s: int, now_s: in
 
 def forget_replays(connection: Connection, vessel: str) -> int:
     """Also works on a database of release 0.1.0, which has no timeline to mend."""
-    _lock_contacts(connection, {vessel})
+    lock_contacts(connection, {vessel})
     is_migrated, count = inspect(connection).has_table(schema.held_records.name), 0
     gone: list[Row] = []
     for table in (*TABLES, *[schema.held_records] * is_migrated):

@@ -10,7 +10,7 @@ from edge.records.types import EngineSetup, Fuel, MeterSetup
 from tests.support.shipping import T0, make_vessel
 
 CEILING_KG_H = 720.0
-PAIR = [MeterSetup("in", 1, "kg"), MeterSetup("out", -1, "kg")]
+PAIR = [MeterSetup("in", False, "kg"), MeterSetup("out", True, "kg")]
 
 
 def vessel_record(time_s=T0, engine="port", meters=PAIR):

@@ -1,4 +1,4 @@
-"""The two tables that let an auditor check a report: the fuel in doubt, and the meters' own counters."""
+"""The tables that let an auditor check a report: the fuel in doubt, the meters' counters, and what was removed."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from edge.displays.report.jobs import Job
 from edge.formats.wording import UNKNOWN, number, range_text
 from edge.history.coverage import KINDS
 from edge.history.doubts import Stretch, doubtful_stretches
-from edge.history.period import time_text
+from edge.history.period import Period, period_text, time_text
 from edge.history.totalisers import Totaliser
 from edge.history.vessel import History
 from edge.records.totals import Totals
@@ -61,6 +61,24 @@ def totalisers_sections(history: History) -> Iterator[Section]:
             "those times. If one of an engine's counters was reset, wrapped round or replaced, there is no difference."
         )
         yield Section("Totalisers", [Table(header, rows), note])
+
+
+def corrections_sections(history: History) -> Iterator[Section]:
+    zone = history.source.zone
+    rows = [
+        [
+            time_text(one.time_s, zone),
+            one.author,
+            f"{one.action.capitalize()} {one.records_text}",
+            period_text(Period(one.start_s, one.end_s), zone),
+            number(one.fuel_kg, 1),
+            one.reason,
+        ]
+        for one in history.caveats.corrections
+    ]
+    if rows:
+        table = Table(["When", "By", "Records", "Dated", "Their fuel, kg", "Reason"], rows)
+        yield Section("Records removed by the office", [table, "Removed records are kept apart, and are in no total."])
 
 
 def _difference(opening: Totaliser, closing: Totaliser, totals: Totals) -> str | Badge:

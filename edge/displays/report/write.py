@@ -14,11 +14,11 @@ from edge.errors import UserError
 from edge.files import staged_folder
 from edge.formats.totals_csv import write_csv
 from edge.formats.wording import number
-from edge.history.period import Period, checked_period, parse_span, period_text, time_text
+from edge.history.period import MAX_DAYS, Period, checked_period, parse_span, period_text, time_text
 from edge.history.sources import Source
 from edge.history.vessel import History
 from edge.records.times import END_OF_TIME_S
-from edge.records.types import Minute
+from edge.records.types import Fuel, Minute
 from edge.web.page import Section, Table, write_page
 
 MAX_LISTED = 2000  # trips, alerts or doubtful stretches
@@ -40,6 +40,15 @@ def trip_period(source: Source, which: str) -> Period:
     return checked_period(start_s, max(start_s + 1, source.recorded()[1]) if end_s == END_OF_TIME_S else end_s)
 
 
+def whole_period(source: Source) -> Period:
+    """All that is recorded, or as much of its end as a report can hold."""
+    start_s, end_s = source.recorded()
+    if start_s < (earliest_s := end_s - MAX_DAYS * 86_400):
+        latest = (record for record in source.records(earliest_s, end_s, [Fuel]) if isinstance(record, Fuel))
+        start_s = next((fuel.start_s for fuel in latest if fuel.start_s >= earliest_s), earliest_s)
+    return checked_period(start_s, end_s)
+
+
 def write_report(
     source: Source, period: Period, path: Path, jobs: Path | None = None, soundings: Path | None = None, note: str = ""
 ) -> History:
@@ -48,10 +57,10 @@ def write_report(
     own_jobs = read_jobs(jobs, vessel, zone) if jobs else None
     own_soundings = read_soundings(soundings, vessel, zone, *period) if soundings else None
     history = History(source, period, int(time.time()))
-    if history.is_empty:
+    if history.is_empty and not history.caveats.corrections:
         recorded = " to ".join(time_text(time_s, zone) for time_s in source.recorded())
         raise UserError(f"{vessel} has no records in {period_text(period, zone)}. They run from {recorded}.")
-    parts = [sections.headline(history), sections.engines_section(history)]
+    parts = [sections.headline(history), *audit.corrections_sections(history), sections.engines_section(history)]
     with staged_folder(path.parent) as scratch:
         if own_jobs:
             accounts = closing.job_accounts(history, own_jobs[0])

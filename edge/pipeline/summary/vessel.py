@@ -67,5 +67,5 @@ class VesselRecords(Stage):
 
     def _setup_of(self, engine: str) -> EngineSetup:
         plant = plant_of(self._config, engine, model_id="")
-        meters = [MeterSetup(meter.name, meter.sign, meter.counter_id) for meter in plant.meters]
+        meters = [MeterSetup(meter.name, meter.sign < 0, meter.counter_id) for meter in plant.meters]
         return EngineSetup(engine, meters, round(plant.ceiling_kg_h, 3) if isfinite(plant.ceiling_kg_h) else None)

@@ -58,7 +58,7 @@ class Engines:
         is_auxiliary = any(vessels[-1].engines.get(name) == "auxiliary" for name in names)
         unrated_kg_h = _MOST_AUXILIARY_KG_H if is_auxiliary else _MOST_MAIN_KG_H
         return Engine(
-            {meter.name: 1 if meter.sign > 0 else -1 for one in setups for meter in one.meters},
+            {meter.name: -1 if meter.is_return else 1 for one in setups for meter in one.meters},
             ceiling_kg_h,
             unrated_kg_h if ceiling_kg_h == inf else ceiling_kg_h,
             not any(names.isdisjoint(vessel.engines) for vessel in vessels if vessel.time_s < end_s),

@@ -128,12 +128,12 @@ def test_asleep_lasts_until_the_promised_contact_is_overdue(tmp_path):
 def test_a_channel_that_this_version_does_not_know_is_stored_but_not_exported(tmp_path):
     block = make_seconds(T0, 3)
     newer = Seconds(
-        block.time_s, block.values | {"roll_deg": block.time_s * 1.0}, block.quality | {"roll_deg": block.time_s * 0}
+        block.time_s, block.values | {"sea_state": block.time_s * 1.0}, block.quality | {"sea_state": block.time_s * 0}
     )
     with closing(Store(tmp_path / "shore.db")) as store:
         store.add("tug-01", [newer])
         assert content(store.records("tug-01")) == content([block])
-        assert len(query(store, "SELECT * FROM v_readings WHERE channel = 'roll_deg'")) == 3
+        assert len(query(store, "SELECT * FROM v_readings WHERE channel = 'sea_state'")) == 3
 
 
 def test_what_is_not_our_database_is_refused_and_left_alone(tmp_path):

@@ -135,7 +135,7 @@ def test_a_hole_across_a_change_of_unit_is_missing_and_one_with_no_engine_is_lef
     fuel = [vessel_record(), *engine.minutes(0, 600), *engine.minutes(2400, 3000)]
     for vessel in ("unit", "removed"):
         lite.add(vessel, fuel)
-    lite.add("unit", [vessel_record(T0 + 2400, meters=[MeterSetup("in", 1, "lb"), MeterSetup("out", -1, "lb")])])
+    lite.add("unit", [vessel_record(T0 + 2400, meters=[MeterSetup("in", False, "lb"), MeterSetup("out", True, "lb")])])
     lite.add("removed", [replace(vessel_record(T0 + 600), engines={}), vessel_record(T0 + 2400)])
     assert at(timeline(lite, "unit"), 1000).kind == "missing"
     assert list(lite.records("removed", types=[Fuel])) == fuel[1:]

@@ -49,7 +49,7 @@ def upgrade() -> None:
         "corrections",
         Column("vessel", Text, primary_key=True),
         Column("number", BigInteger, primary_key=True, autoincrement=False),
-        *(Column(name, BigInteger) for name in ("time_s", "start_s", "end_s")),
+        *(Column(name, BigInteger) for name in ("time_s", "start_s", "end_s", "first_s", "last_s")),
         *(Column(name, Text) for name in ("action", "author", "reason")),
         Column("counts", JSON),
         Column("fuel_kg", Double),

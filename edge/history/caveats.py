@@ -1,0 +1,80 @@
+"""What shore has left out of a vessel's records, or still waits for. It goes with every report and export."""
+
+from datetime import tzinfo
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from edge.errors import UserError
+from edge.history.period import Span, time_text
+
+_FILE = "caveats.json"
+_NOUNS = {"fuel": "fuel interval", "minutes": "minute", "trips": "trip", "alerts": "alert", "seconds": "row"}
+
+
+class Correction(Struct):
+    """The trace of one removal of records by the office, or of their return."""
+
+    number: int  # from 1, for each vessel
+    action: Literal["removed", "reinstated"]
+    time_s: int
+    author: str
+    reason: str
+    start_s: int  # of the period that was given
+    end_s: int
+    first_s: int  # of that period and the records together
+    last_s: int
+    counts: dict[str, int]  # of the records, by table
+    fuel_kg: float
+
+    @property
+    def records_text(self) -> str:
+        counts = ((self.counts[table], noun) for table, noun in _NOUNS.items() if self.counts.get(table))
+        return ", ".join(f"{count:,} {noun}{'s' * (count > 1)}" for count, noun in counts) or "her settings"
+
+
+class Misdated(Struct):
+    """Records whose dates shore refused, and which the office has neither removed nor reinstated."""
+
+    count: int
+    first_s: int
+    last_s: int
+
+    def text(self, zone: tzinfo) -> str:
+        return (
+            f"{self.count:,} of her records are left out, because their dates cannot be true: they run from "
+            f"{time_text(self.first_s, zone)} to {time_text(self.last_s, zone)}. "
+            "Settle them with `edge remove` or `edge reinstate`."
+        )
+
+
+class Caveats(Struct, omit_defaults=True):
+    """Of one vessel and some period."""
+
+    corrections: list[Correction] = []
+    misdated: Misdated | None = None
+    awaited: Span | None = None  # from the first to the last hole whose records may still come
+
+    def within(self, span: Span) -> "Caveats":
+        """Misdated records stay, since their true time is not known."""
+        corrections = [one for one in self.corrections if one.first_s < span[1] and one.last_s > span[0]]
+        is_awaited = self.awaited and self.awaited[0] < span[1] and self.awaited[1] > span[0]
+        return Caveats(corrections, self.misdated, self.awaited if is_awaited else None)
+
+
+def write_caveats(caveats: Caveats, folder: Path) -> None:
+    if caveats == Caveats():
+        (folder / _FILE).unlink(missing_ok=True)
+    else:
+        (folder / _FILE).write_bytes(msgspec.json.format(msgspec.json.encode(caveats)) + b"\n")
+
+
+def read_caveats(folder: Path) -> Caveats:
+    if not (path := folder / _FILE).is_file():
+        return Caveats()
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Caveats)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: {error}. Write the folder again.") from None
