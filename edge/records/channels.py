@@ -144,6 +144,11 @@ BY_UNIT = (
     _in_unit("value", "", 3, "a number in any other unit, or in none", _COUNTER),
 )
 _ENTRIES = TABLE + BY_UNIT
+# The fixed names of release 0.1.0. This list never grows.
+_FIRST_NAMES = """lat_deg lon_deg sog_kn cog_deg heading_deg stw_kn depth_m current_speed_kn current_dir_deg
+    wind_rel_speed_ms wind_rel_angle_deg wind_true_speed_ms wind_true_dir_deg fuel_kg_h predicted_low_kg_h
+    predicted_high_kg_h forecast_1min_kg_h forecast_5min_kg_h forecast_15min_kg_h activity_class expected_stw_kn
+    advised_speed_kn activity"""
 FIXED_NAMES = {entry.name: index for index, entry in enumerate(TABLE) if not entry.name.startswith("*")}
 
 
@@ -159,6 +164,12 @@ def _table_index(name: str) -> int:
 def is_built_in(name: str) -> bool:
     """Whether TABLE gives it a meaning, beyond its unit."""
     return column_order(name)[0] < len(TABLE)
+
+
+@lru_cache(maxsize=4096)
+def is_known_to_first_release(name: str) -> bool:
+    """Release 0.1.0 stops at any other channel in a saved state, so stages save those where it does not look."""
+    return name in _FIRST_NAMES.split() or name.endswith(("_rpm", "_pitch_pct", "_flow_kg_h", "_fuel_kg_h"))
 
 
 def is_channel(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Upgrading from release 0.1.0, and going back to it, in the middle of a backlog and a gap in an engine's fuel."""
 
+import pickle
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
@@ -10,14 +11,16 @@ import pytest
 from msgspec.structs import replace
 
 from edge import __version__
+from edge.config.load import load_config
 from edge.records.types import Fuel, Minute, Trip, Vessel
 from edge.shore.store import Store
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
 from edge.sim.skipper import Transit
-from tests.support import installs
+from tests.support import can, installs
 from tests.support.broker import Broker, wait_until
 from tests.support.cli import EDGE
+from tests.support.core import pipeline_for
 from tests.support.gateway import ANY_DISPLAY_PORT, Driven, Service, link_to, stored
 from tests.support.host import FakeHost
 from tests.support.proxy import Proxy
@@ -26,6 +29,7 @@ from tests.support.release import (
     ENGINES,
     START_S,
     STOPPED_S,
+    STORED,
     assert_voyage_is_accounted_for,
     rest_of_voyage,
     stored_gateway,
@@ -169,3 +173,26 @@ def test_running_services_are_upgraded_rolled_back_and_upgraded_again(release, d
         if isinstance(r, Fuel) and r.engine == "stbd" and r.end_s - r.start_s > 24 and r.kind == "recovered"
     )
     assert gap.fuel_kg > 0.5
+
+
+@pytest.mark.parametrize("ending", ["stop", "crash"])
+def test_the_release_carries_on_from_a_state_with_channels_that_it_does_not_know(release, tmp_path, ending):
+    """An NMEA port can bring them with no change of config."""
+    config = STORED / "gateway/vessel.toml"
+    engine = can.pcdin(127489, 9, can.engine_state(40))
+    seconds = [[(second.time_s * 1000, "nav", "nmea", engine), *events] for second, events in rest_of_voyage()[:90]]
+    before, after = ([event for events in part for event in events] for part in (seconds[:30], seconds[30:]))
+    pipeline = pipeline_for(load_config(config))
+    pipeline.feed(before + [(before[-1][0], "-", "stop", "")] * (ending == "stop"))
+    (tmp_path / "saved").write_bytes(pickle.dumps((config, pipeline.snapshot(), after)))
+    script = """
+import pickle, sys
+from edge.config.load import load_config
+from edge.pipeline.core import Pipeline
+config, snapshot, events = pickle.load(open(sys.argv[1], "rb"))
+pipeline = Pipeline(load_config(config))
+pipeline.restore(snapshot)
+print([record.rows for record in pipeline.feed(events) if type(record).__name__ == "Minute"])
+"""
+    done = subprocess.run([*release[:-2], "-c", script, tmp_path / "saved"], capture_output=True, text=True)
+    assert done.stdout.strip() in ("[60]", "[59]"), done.stderr

@@ -14,7 +14,7 @@ from edge.pipeline.clean.frozen import FrozenSensors
 from edge.pipeline.clean.stack import Stack
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import Stage
-from edge.records.channels import Quality, channel, is_channel
+from edge.records.channels import Quality, channel, is_channel, is_known_to_first_release
 from edge.records.types import Flags, Floats, Times
 from filters.stream import Array, Tail
 
@@ -31,6 +31,7 @@ class WaitingRows(Struct):
     values: dict[str, Floats]
     quality: dict[str, Flags]
     work: dict[str, Floats]
+    later_raw: dict[str, Floats] = {}  # the channels that release 0.1.0 must not find in `raw`
 
 
 class CleanState(Struct):
@@ -59,8 +60,11 @@ class Cleaner(Stage):
     @property
     def state(self) -> CleanState:
         tails = [tail.samples.copy() for tail in self._tails()]
-        rows = self._waiting
-        waiting = WaitingRows(rows.time_s, rows.heard, rows.raw, {}, rows.quality, rows.work) if rows else None
+        waiting = None
+        if rows := self._waiting:
+            raw = {name: column for name, column in rows.raw.items() if is_known_to_first_release(name)}
+            later_raw = {name: column for name, column in rows.raw.items() if name not in raw}
+            waiting = WaitingRows(rows.time_s, rows.heard, raw, {}, rows.quality, rows.work, later_raw)
         return CleanState(self._settings_id, waiting, self._rows_seen, [*self._names], [*self._frozen.names], tails)
 
     @state.setter
@@ -70,7 +74,7 @@ class Cleaner(Stage):
             state = CleanState(waiting=state.waiting)
         self._waiting: Rows | None = None
         if old := state.waiting:
-            raw = {name: column for name, column in old.raw.items() if is_channel(name)}
+            raw = {name: column for name, column in (old.raw | old.later_raw).items() if is_channel(name)}
             self._waiting = Rows(old.time_s, old.heard, raw, {}, old.quality, old.work, self._declared)
         self._rows_seen = state.rows_seen
         self._stacks = [Stack(chain, self.delay_s) for chain in self._settings.chains]

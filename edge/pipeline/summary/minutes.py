@@ -9,11 +9,12 @@ from edge.config.load import Config
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
 from edge.pipeline.voyage.activity import TRANSIT
-from edge.records.channels import ACTIVITIES, channel, column_order, is_channel
+from edge.records.channels import ACTIVITIES, channel, column_order, is_channel, is_known_to_first_release
 from edge.records.types import Floats, Minute
 
 # Sums are of whole numbers, which add up the same however the rows were split into blocks.
 _FINE = 1e10
+_LATER = "later/"  # before the key of a channel that release 0.1.0 must pass over
 
 
 class MinuteState(Struct):
@@ -65,17 +66,18 @@ class Minutes(RowStage):
             running = rows.value(f"{name}/running")
             terms[f"running/{name}"], terms[f"running_unknown/{name}"] = running, np.isnan(running) & rows.heard
         for name, column in rows.values.items():
-            entry = channel(name)
+            entry, key = channel(name), name if is_known_to_first_release(name) else _LATER + name
             if entry.kind == "number":
-                terms[name] = column * 10**entry.decimals
+                terms[key] = column * 10**entry.decimals
             elif entry.kind == "angle":
                 radians = np.radians(column)
-                terms[name], terms[f"east/{name}"] = np.cos(radians) * _FINE, np.sin(radians) * _FINE
+                terms[key], terms[f"east/{name}"] = np.cos(radians) * _FINE, np.sin(radians) * _FINE
         return terms
 
     def close_spans(self) -> list[Minute]:
         state, self.state = self.state, MinuteState()
-        totals = {key: total for key, (total, _) in state.sums.items()}
+        sums = {key.removeprefix(_LATER): each for key, each in state.sums.items()}
+        totals = {key: total for key, (total, _) in sums.items()}
         means = {}
         for name in sorted((key for key in totals if "/" not in key and is_channel(key)), key=column_order):
             entry = channel(name)
@@ -83,7 +85,7 @@ class Minutes(RowStage):
                 mean = round(degrees(atan2(totals[f"east/{name}"], totals[name])) - entry.low, entry.decimals)
                 means[name] = round(mean % 360 + entry.low, entry.decimals)
             else:
-                means[name] = round(totals[name] / state.sums[name][1]) / 10**entry.decimals
+                means[name] = round(totals[name] / sums[name][1]) / 10**entry.decimals
         if state.time_s is None or not (means or totals["/rows"]):
             return []
 
