@@ -55,7 +55,7 @@ def leave_receipts_unnamed(monkeypatch):
 @pytest.mark.parametrize("encoding", ["json", "compact"])
 def test_a_disk_that_was_put_back_and_sailed_out_of_reach_delivers_all_that_it_made(tmp_path, broker, encoding):
     link, disk, backup = {"url": broker.url, "encoding": encoding}, tmp_path / "disk", tmp_path / "backup"
-    before, since, after = make_records(T0, 120), make_records(T0 + 120, 900), make_records(T0 + 2000, 600)
+    before, since, after = make_records(T0, 120), make_records(T0 + 120, 900), make_records(T0 + 1020, 600)
     with running_shore(tmp_path / "shore.db", broker.url) as shore:
         with Gateway(disk, link) as gateway:
             with gateway.outbox.lock:
@@ -127,7 +127,7 @@ def test_a_nearer_test_shore_does_not_confirm_for_the_real_one(tmp_path, broker,
             wait_until(gateway.is_confirmed)
         with Proxy(broker.port, round_trip_s=0.3) as far, running_shore(tmp_path / "real.db", far.url) as real:
             with Gateway(tmp_path, link) as gateway:
-                gateway.commit(more := [make_fuel(T0 + 600)])
+                gateway.commit(more := [make_fuel(T0 + 180)])
                 hurry = wait_until if is_metered else gateway.hurry_until
                 hurry(lambda: stored(real) == stored(near) == content(records + more))
 
