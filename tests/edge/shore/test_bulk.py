@@ -21,3 +21,6 @@ def test_many_rows_are_stored_as_they_would_be_one_by_one(store, monkeypatch, re
             in_bulk, singly = (connection.execute(query.filter_by(vessel=name)).all() for name in ("bulk", "single"))
             assert len(singly) >= 60
             assert [row[1:] for row in in_bulk] == [row[1:] for row in singly]
+            monkeypatch.setattr(bulk, "_FEW_ROWS", 0)
+            bulk.delete_rows(connection, table, [row._asdict() for row in in_bulk[1:]])
+            assert connection.execute(query).all() == [in_bulk[0], *singly]
