@@ -155,10 +155,14 @@ class _Aboard:
         sys.addaudithook(self._refuse_writes)
         self._list_commits(made, held)
         patch("edge.gateway.gateway.Uplink", partial(Uplink, clock=self._link_time_s)).start()
-        self._gateway = Driven(config, self._host)
+        self._start = partial(Driven, config, self._host)
+        self._gateway = self._start()
 
     def hear(self, recording):
         self._gateway.hear(recording, STEP_S)
+        if self._gateway.needs_restart:
+            self._gateway.stop()
+            self._gateway = self._start()
 
     def wait(self, seconds):
         """Only the link's time passes. Returns whether the gateway believes that shore has everything."""
@@ -191,7 +195,8 @@ class _Aboard:
             commit(outbox, records, *more, **named)
             unstored.extend(facts)
             if not self._is_read_only:
-                _append(held, unstored)
+                # Fuel that was counted without the stored state is dropped, and the totalisers cover it.
+                _append(held, [it for it in unstored if not (outbox.needs_restart and it[0].startswith("fuel"))])
                 unstored.clear()
 
         Outbox.commit = listing
@@ -204,7 +209,9 @@ class _Aboard:
         if not (isinstance(target, str | Path) and (self._storage in str(target) or str(target).endswith(".sock"))):
             return
         if event == "sqlite3.connect":
-            if "immutable=1" not in str(target):
+            # To read a database in WAL mode, SQLite needs its log to exist, unless it is told that nothing changes.
+            has_log = Path(self._storage, "outbox.db-wal").exists()
+            if not ("immutable=1" in str(target) or ("mode=ro" in str(target) and has_log)):
                 error = sqlite3.OperationalError("unable to open database file")
                 error.sqlite_errorcode, error.sqlite_errorname = sqlite3.SQLITE_CANTOPEN, "SQLITE_CANTOPEN"
                 raise error

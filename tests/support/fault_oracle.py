@@ -118,6 +118,16 @@ def figures(case):
     return sums
 
 
+def listing(case):
+    """Each interval ashore beside the truth."""
+    for engine in case.truth.burnt_kg:
+        for fuel in case.intervals(engine):
+            span = " ".join(clock_text(at_s, case.truth.start_s) for at_s in (fuel.start_s, fuel.end_s))
+            true_kg = case.truth.kg(engine, fuel.start_s, fuel.end_s)
+            booked = f"{fuel.fuel_kg} ({fuel.fuel_low_kg} to {fuel.fuel_high_kg})"
+            yield f"{engine} {span} burnt {true_kg:.3f}, {fuel.kind} {booked} {fuel.totalisers_kg} {fuel.cause}\n"
+
+
 def clock_text(time_s, near_s):
     return strftime("%H:%M:%S" if time_s // 86_400 == near_s // 86_400 else "%Y-%m-%d %H:%M:%S", gmtime(time_s))
 

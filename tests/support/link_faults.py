@@ -19,7 +19,7 @@ import psycopg
 
 from edge.records.types import Fuel
 from tests.support.fault_gateway import copy_disk, preload
-from tests.support.fault_oracle import PENDING_S, breaches, figures
+from tests.support.fault_oracle import PENDING_S, breaches, figures, listing
 from tests.support.fault_rig import TICK_S, Rig
 from tests.support.postgres import program
 
@@ -313,7 +313,7 @@ class Outcome(NamedTuple):
 
 
 def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)):
-    """The folder's `log` tells what happened."""
+    """The folder's `log` tells what happened, and a text file for each vessel lists her intervals."""
     preload()
     setup, chance = setup_of(seed), Random(f"{seed} faults")
     drawn = [kind for _ in range(0, fault_count, len(kinds)) for kind in chance.sample(kinds, len(kinds))][:fault_count]
@@ -330,6 +330,8 @@ def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)
         rig.synchronise()
         _sail(rig, 2 * PENDING_S)
         cases = _await(rig, lambda case: not breaches(case))
+    for vessel, case in cases.items():
+        (folder / f"{vessel}.txt").write_text("".join(listing(case)))
     found = [(check, f"{vessel}: {words}") for vessel, case in cases.items() for check, words in breaches(case)]
     return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, list(map(figures, cases.values())))
 
