@@ -16,7 +16,7 @@ from statistics import median
 from tests.support.link_faults import FAULTS, Outcome, run_faults, setup_of
 from tests.support.postgres import Postgres
 
-_KINDS_OF_FUEL = ("measured", "recovered", "estimated", "missing")
+_LEAST_KG = 1  # of an engine whose error is given as a share
 
 
 def add_arguments(group):
@@ -54,7 +54,7 @@ def _attempt(scratch, args, postgres_url, seed):
         folder.mkdir(parents=True)
         return run_faults(folder, seed, args.per_run, postgres_url, args.kinds)
     except Exception:  # noqa: BLE001 - a crash is one run's miss, and must not lose the other runs
-        return Outcome(seed, Counter(), 0, [("the run broke off", traceback.format_exc(limit=-4).strip())], [])
+        return Outcome(seed, Counter(), 0, [("the run broke off", traceback.format_exc(limit=-4).strip())])
     finally:
         if not args.keep:
             shutil.rmtree(folder)
@@ -69,20 +69,22 @@ def _show(outcome):
 
 
 def _sum_up(outcomes, took_s):
-    faults, held = sum((outcome.faults for outcome in outcomes), Counter()), [it for it in outcomes if not it.breaches]
-    vessels = [sums for outcome in outcomes for sums in outcome.figures if sums["true_kg"]]
-    total = sum(vessels, Counter())
-    print(f"\n{len(held)} of {len(outcomes)} runs hold, in {took_s:.0f} s.", end=" ")
-    print(
-        f"{faults.total():,} faults of {len(faults)} kinds, {sum(it.overlapping for it in outcomes):,} during another."
-    )
-    if not vessels:
-        return
-    print(f"{len(vessels)} vessels, {total['rows']:,} rows, {total['true_kg']:,.0f} kg burnt. Of that fuel:", end=" ")
-    shares = (f"{total[f'{kind}_kg'] / total['true_kg']:.1%} {kind}" for kind in _KINDS_OF_FUEL)
-    print(f"{', '.join(shares)}; {total['unbounded_kg'] / total['true_kg']:.1%} has no high end.")
-    errors = [abs(sums["booked_kg"] / sums["true_kg"] - 1) for sums in vessels]
-    widths = [math.inf if sums["unbounded_kg"] else sums["width_kg"] / sums["true_kg"] for sums in vessels]
-    print(f"A vessel's figure is off by {median(errors):.3%} in the median, and {max(errors):.3%} at worst.")
-    unbounded = sum(map(math.isinf, widths))
-    print(f"Her range is {median(widths):.1%} of the truth in the median; {unbounded} have no high end.")
+    faults = sum((outcome.faults for outcome in outcomes), Counter())
+    held, overlapping = sum(not it.breaches for it in outcomes), sum(it.overlapping for it in outcomes)
+    print(f"\n{held} of {len(outcomes)} runs hold, in {took_s:.0f} s, with {sum(it.rows for it in outcomes):,} rows.")
+    print(f"{faults.total():,} faults of {len(faults)} kinds; {overlapping:,} began during another.")
+    engines = [engine for outcome in outcomes for engine in outcome.figures if engine.true_kg.total() >= _LEAST_KG]
+    for title, is_counted in (("with totalisers", True), ("without", False)):
+        if some := [engine for engine in engines if engine.is_counted == is_counted]:
+            _show_engines(title, some)
+
+
+def _show_engines(title, engines):
+    true_kg = sum((engine.true_kg for engine in engines), Counter())
+    shares = ", ".join(f"{kg / true_kg.total():.1%} {kind}" for kind, kg in true_kg.most_common())
+    errors = [abs(engine.booked_kg / engine.true_kg.total() - 1) for engine in engines]
+    widths = [engine.width_kg / engine.true_kg.total() for engine in engines]
+    print(f"{len(engines)} engines {title} burnt {true_kg.total():,.0f} kg: {shares}.")
+    print(f"    The figure is off by {median(errors):.3%} in the median, and {max(errors):.3%} at worst.")
+    print(f"    The range is {median(widths):.1%} of the truth in the median;", end=" ")
+    print(f"{sum(map(math.isinf, widths))} have no high end.")

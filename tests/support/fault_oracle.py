@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from random import Random
 from time import gmtime, strftime
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,8 +26,8 @@ FIRST_READING_S = 15  # an account begins with the first reading of the totalise
 PENDING_S = 420  # and its last minutes are not yet settled
 EDGE_S = 3  # of readings, on either side of a start or a kill
 POSITION_M = 100
-# The simulated meters are sound and never lose count, so the totalisers cover every gap.
-WORST_ERROR = 0.05
+# The simulated meters are sound and never lose count, so totalisers cover every gap.
+WORST_ERROR, WORST_ERROR_KG = 0.05, 0.1
 
 
 def facts_of(records):
@@ -58,6 +59,7 @@ class Truth:
 
     start_s: int
     burnt_kg: dict  # by engine: the total before each second, and at the end
+    counted: set  # the engines whose meters have totalisers
     positions: list = field(default_factory=list)
 
     @property
@@ -98,24 +100,24 @@ def breaches(case):
     found = list(_record_breaches(case))
     for engine in case.truth.burnt_kg:
         found += [(check, f"{engine}: {words}") for check, words in _fuel_breaches(case, engine)]
-    sums = figures(case)
-    if abs(sums["booked_kg"] - sums["true_kg"]) > WORST_ERROR * sums["true_kg"] + ROUNDING_KG:
-        found.append(("far from the truth", f"{sums['booked_kg']:.3f} kg booked, and {sums['true_kg']:.3f} burnt"))
     return found
 
 
-def figures(case):
-    """Sums over all engines. The range is that of the intervals that have both ends."""
-    sums = Counter(rows=sum(len(record.time_s) for record in case.ashore if isinstance(record, Seconds)))
-    for engine in case.truth.burnt_kg:
-        for fuel in case.dated_intervals(engine):
-            true_kg = case.truth.kg(engine, fuel.start_s, fuel.end_s)
-            sums.update({"true_kg": true_kg, "booked_kg": fuel.fuel_kg, f"{fuel.kind}_kg": true_kg})
-            if fuel.fuel_high_kg is None:
-                sums["unbounded_kg"] += true_kg
-            else:
-                sums["width_kg"] += fuel.fuel_high_kg - (fuel.fuel_low_kg or 0)
-    return sums
+class Figures(NamedTuple):
+    """One engine over the whole run."""
+
+    is_counted: bool
+    true_kg: Counter  # by the kind of interval that it fell in
+    booked_kg: float
+    width_kg: float  # of the range; infinite if it has no high end
+
+
+def figures(case, engine):
+    intervals, true_kg = case.dated_intervals(engine), Counter()
+    for fuel in intervals:
+        true_kg[fuel.kind] += case.truth.kg(engine, fuel.start_s, fuel.end_s)
+    low_kg, high_kg = _range_kg(intervals, -math.inf, math.inf)
+    return Figures(engine in case.truth.counted, true_kg, sum(fuel.fuel_kg for fuel in intervals), high_kg - low_kg)
 
 
 def listing(case):
@@ -203,6 +205,9 @@ def _fuel_breaches(case, engine):
         return
     if (least_kg := sum(fuel.fuel_low_kg or 0 for fuel in intervals)) > truth.burnt_kg[engine][-1] + ROUNDING_KG:
         yield "counted twice", f"at least {least_kg:.3f} kg on all dates, and {truth.burnt_kg[engine][-1]:.3f} burnt"
+    is_counted, kinds_kg, booked_kg, _ = figures(case, engine)
+    if is_counted and abs(booked_kg - kinds_kg.total()) > WORST_ERROR * kinds_kg.total() + WORST_ERROR_KG:
+        yield "far from the truth", f"{booked_kg:.3f} kg booked, and {kinds_kg.total():.3f} burnt"
     whole = max(dated[0].start_s, truth.start_s), min(reach_s, truth.end_s)
     for start_s, end_s in (whole, *_random_periods(Random(f"{truth.start_s} {engine}"), *whole)):
         low_kg, high_kg = _range_kg(dated, start_s, end_s)

@@ -22,6 +22,7 @@ from edge.cli.main import run_command
 from edge.records.types import Seconds
 from edge.shore.store import Store
 from edge.sim.simulation import START_S, Simulation
+from edge.sim.variants import MAKE_WITHOUT_TOTALISER
 from edge.wire.codec import decode_batches
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.fault_gateway import PROCESSES, Boot, GatewayFailed, Pc, log_to
@@ -46,7 +47,9 @@ class Voyage:
         self.simulation = Simulation(
             craft, "hour", seed=seed, start_s=start_s, duration_s=10**7, vessel_id=vessel_id, variants=variants
         )
-        self.truth = Truth(start_s, {engine: [0.0] for engine in self.simulation.craft.engines})
+        fitted = self.simulation.craft
+        uncounted = {meter.engine for meter in fitted.meters if meter.make == MAKE_WITHOUT_TOTALISER}
+        self.truth = Truth(start_s, {engine: [0.0] for engine in fitted.engines}, set(fitted.engines) - uncounted)
         self._recording = self.simulation.recording()
 
     def sail(self, gps_error_s):

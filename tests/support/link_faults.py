@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from edge.records.types import Fuel
+from edge.records.types import Fuel, Seconds
 from tests.support.fault_gateway import copy_disk, preload
 from tests.support.fault_oracle import PENDING_S, breaches, figures, listing
 from tests.support.fault_rig import TICK_S, Rig
@@ -309,7 +309,8 @@ class Outcome(NamedTuple):
     faults: Counter  # by kind
     overlapping: int  # how many began while another was under way
     breaches: list  # (check, words)
-    figures: list  # of each vessel
+    rows: int = 0  # ashore
+    figures: tuple = ()  # of each engine
 
 
 def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)):
@@ -333,7 +334,9 @@ def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)
     for vessel, case in cases.items():
         (folder / f"{vessel}.txt").write_text("".join(listing(case)))
     found = [(check, f"{vessel}: {words}") for vessel, case in cases.items() for check, words in breaches(case)]
-    return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, list(map(figures, cases.values())))
+    rows = sum(len(it.time_s) for case in cases.values() for it in case.ashore if isinstance(it, Seconds))
+    engines = tuple(figures(case, engine) for case in cases.values() for engine in case.truth.burnt_kg)
+    return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, rows, engines)
 
 
 def _sail(rig, seconds):

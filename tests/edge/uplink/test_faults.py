@@ -56,7 +56,7 @@ ALL_MISSING = [replace(fuel, kind="missing", fuel_kg=0, fuel_low_kg=0, fuel_high
 )
 def test_each_check_fails_on_what_it_is_meant_to_find(check, ashore):
     positions = [(elapsed_s / 10_000, 0.0) for elapsed_s in range(SAILED_S)]
-    truth = Truth(T0, {"main": [elapsed_s / 10 for elapsed_s in range(SAILED_S + 1)]}, positions)
+    truth = Truth(T0, {"main": [elapsed_s / 10 for elapsed_s in range(SAILED_S + 1)]}, {"main"}, positions)
     made = facts_of([ROWS, *FUEL])
     case = Case(truth, made, [*made, ("heard", T0, T0 + SAILED_S)], {T0}, ashore)
     failed = {name for name, _ in breaches(case)}
