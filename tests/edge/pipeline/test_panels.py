@@ -9,6 +9,7 @@ from edge.config.recorded import config_from_recorded, recorded_settings
 from edge.errors import UserError
 from edge.pipeline.decode.stage import Decoder
 from tests.support.frames import NOON_S, config_from, exchange, krohne_events, rows_of, run_pipeline
+from tests.test_manual import examples
 
 PANEL = """
 [registers]
@@ -137,3 +138,9 @@ def test_mistakes_are_refused_at_load(tmp_path, old, new, message):
 
 def test_a_config_with_no_panel_or_channel_records_neither_table(tmp_path):
     assert not {"panels", "channels"} & recorded_settings(config_from('vessel.id = "v"', tmp_path)).keys()
+
+
+def test_the_manuals_examples_load(tmp_path):
+    engine, panel, channels = examples("other-readings.md")
+    config = config_of(tmp_path, examples("config.md")[0] + engine + channels, panel)
+    assert len(config.channels) == 6 and len(config.panels["gen"].registers) == 6
