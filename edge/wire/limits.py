@@ -10,8 +10,7 @@ MAX_SUMMARIES = 1_200  # records that are not one-second rows
 MAX_EVENTS = 200  # of those: all but fuel and minutes
 MAX_TABLES = 100  # in a compact message: one for each type of record, and for each engine's fuel
 MAX_VALUES = 40_000  # in all the fields, lists and maps of its summaries
-# Of a compact message, which may hold both: a row counts once, and a summary as several rows.
-_ROWS_FOR_A_SUMMARY, _MAX_WORK = 4, 6_000
+_ROWS_FOR_A_SUMMARY = 4  # as they count towards MAX_RECORDS, since a compact message may hold both
 _CONTAINERS = frozenset([dict, list])
 _SHORT_CONTAINER_BYTES = bytes(range(0x80, 0xA0))  # in MessagePack, each starts a short map or list
 
@@ -24,8 +23,7 @@ def check_counts(counts: Iterable[tuple[str, int]]) -> None:
     rows = by_type.pop("seconds", 0)
     summaries = by_type.total()
     events = summaries - by_type["fuel"] - by_type["minute"]
-    is_too_much = rows + _ROWS_FOR_A_SUMMARY * summaries > _MAX_WORK
-    if is_too_much or rows > MAX_RECORDS or summaries > MAX_SUMMARIES or events > MAX_EVENTS:
+    if rows + _ROWS_FOR_A_SUMMARY * summaries > MAX_RECORDS or summaries > MAX_SUMMARIES or events > MAX_EVENTS:
         raise BadMessage("over_expanding", f"holds {rows:,} rows and {summaries:,} records, {events:,} of them events")
 
 

@@ -228,7 +228,7 @@ def largest_messages(now_s):
         "fields of a later version": ("compact", raw_batch([{"type": "later", "junk": [[]] * 39_000}], "compact")),
         "rows": packed(noisy_rows(MAX_RECORDS, MAX_CELLS // MAX_RECORDS - 1)),
         "wide rows": packed(noisy_rows(MAX_CELLS // MAX_COLUMNS, MAX_COLUMNS - 1)),
-        "rows and fuel together": packed(noisy_rows(MAX_RECORDS, 44), fuel[:250]),
+        "rows and fuel together": packed(noisy_rows(MAX_RECORDS - 1000, 56), fuel[:250]),
     }
 
 
