@@ -16,10 +16,13 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pynmea2
+from sqlalchemy import select
 
 import edge.cli.shore  # noqa: F401 - so that each shore starts with it loaded
 from edge.cli.main import run_command
+from edge.records.times import END_OF_TIME_S
 from edge.records.types import Seconds
+from edge.shore.schema import held_records
 from edge.shore.store import Store
 from edge.sim.simulation import START_S, Simulation
 from edge.sim.variants import MAKE_WITHOUT_TOTALISER
@@ -36,6 +39,7 @@ RUN_START_S = START_S + 420 * 86_400
 _LEAST_TICK_S = 0.015  # of real time, in which messages travel
 _RESTART_S = 60  # of a gateway that failed
 _OPEN_ACL = "topic edge/#\n"
+_KINDS_BY_TABLE = {"seconds": "row", "minutes": "minute", "trips": "trip", "alerts": "alert", "fuel": "fuel"}
 _MODEL = Path(__file__).parents[1] / "releases/0.1.0/gateway/fuel.onnx"
 
 
@@ -122,10 +126,11 @@ class Rig(ExitStack):
         self.now = PROCESSES.RawValue("q", RUN_START_S)
         self.failures, self.voyages, self.pcs, self.scrapped = [], [], [], set()
         self.db, self.shore = databases.new(), None
-        self.has_ntp = setup.has_ntp
+        self._ntp_from_s = 0 if setup.has_ntp else END_OF_TIME_S
         self._numbers = count(1)
         self._conditions = defaultdict(list)
-        self._boots, self._restart_at_s, self._misdated = {}, {}, set()
+        self.is_misled = False  # a PC has started with a false date as its only source of time
+        self._boots, self._restart_at_s = {}, {}
         self._link_mode, self._is_broker_holding = "pass", False
         self._witness, self._brokered = None, set()
 
@@ -175,7 +180,7 @@ class Rig(ExitStack):
 
     def synchronise(self):
         """Network time for every PC, from now on."""
-        self.has_ntp = True
+        self._ntp_from_s = min(self._ntp_from_s, self.now.value)
         for pc in self.pcs:
             self._order(pc, "synchronise")
 
@@ -205,7 +210,8 @@ class Rig(ExitStack):
         for pc in running:
             with self._watching(pc):
                 pc.answer()
-                if not (pc.is_deaf or self._boots[pc].is_read_only or pc in self._misdated):
+                may_be_misdated = self.is_misled and pc.voyage is self.pc.voyage and now_s <= self._ntp_from_s
+                if not (pc.is_deaf or self._boots[pc].is_read_only or may_be_misdated):
                     pc.note_heard(now_s, now_s + TICK_S)
         self.now.value += TICK_S
         time.sleep(max(began_s + _LEAST_TICK_S - time.monotonic(), 0))
@@ -214,16 +220,27 @@ class Rig(ExitStack):
         """Only the links' time passes. Returns whether every gateway believes that shore has everything."""
         return all([self._order(pc, "wait", seconds) for pc in self.pcs])  # noqa: C419 - each must be asked
 
+    def remove_false_dates(self):
+        """What the office does when it finds records from before the voyage, or from the future."""
+        truth = self.pc.voyage.truth
+        with closing(Store(self.db, create=False)) as store, patch("time.time", lambda: float(self.now.value)):
+            for span in ((0, truth.start_s - 60), (truth.end_s + 60, END_OF_TIME_S)):
+                store.correct(self.pc.voyage.id, "removed", span, "the office", "a false date")
+
     def cases(self):
         self._hear_witness()
         with closing(Store(self.db, create=False)) as store:
-            return {voyage.id: self._case(voyage, list(store.records(voyage.id))) for voyage in self.voyages}
+            return {voyage.id: self._case(voyage, store) for voyage in self.voyages}
 
-    def _case(self, voyage, ashore):
+    def _case(self, voyage, store):
         pcs = [pc for pc in self.pcs if pc.voyage is voyage]
         made = [fact for pc in pcs for fact in read_facts(pc.made)]
         held = [fact for pc in pcs if pc not in self.scrapped for fact in read_facts(pc.held)]
-        return Case(voyage.truth, made, held, {at_s for vessel, at_s in self._brokered if vessel == voyage.id}, ashore)
+        brokered = {at_s for vessel, at_s in self._brokered if vessel == voyage.id}
+        with store.engine.connect() as connection:
+            query = select(held_records.c.home, held_records.c.start_s).where(held_records.c.vessel == voyage.id)
+            kept_apart = {(_KINDS_BY_TABLE.get(table), at_s) for table, at_s in connection.execute(query)}
+        return Case(voyage.truth, made, held, brokered, list(store.records(voyage.id)), kept_apart)
 
     def _latest(self, name, default=None):
         return next(reversed(self._conditions[name]), default)
@@ -242,11 +259,10 @@ class Rig(ExitStack):
 
     def _boot(self, pc, gps_error_s):
         is_read_only = pc is self.pc and pc.held.exists() and self._latest("read-only", False)
-        boot = self._boots[pc] = Boot(self.has_ntp, self.setup.has_clock_battery, is_read_only)
-        # With no other source of time, its rows cannot be asked to have the true date.
-        is_misled = gps_error_s and pc.voyage is self.pc.voyage
-        is_misdated = (is_misled or pc.is_deaf) and not boot.has_ntp
-        self._misdated = self._misdated | {pc} if is_misdated else self._misdated - {pc}
+        boot = self._boots[pc] = Boot(self.now.value >= self._ntp_from_s, self.setup.has_clock_battery, is_read_only)
+        is_told_falsely = gps_error_s and pc.voyage is self.pc.voyage and not pc.is_deaf
+        if is_told_falsely and not (boot.has_ntp or boot.has_clock_battery):
+            self.is_misled = True
         self._write_config(pc)
         self.note(f"{pc.name} of {pc.voyage.id} starts{' on a read-only disk' if is_read_only else ''}")
         with self._watching(pc):

@@ -217,7 +217,10 @@ def cloned_with_the_same_id(rig, chance):
 
 
 def _false_date(rig, chance):
-    error_s = chance.choice((-1, 1)) * chance.choice((3600, DAY_S, 30 * DAY_S, 400 * DAY_S, 1024 * 7 * DAY_S))
+    sizes_s = [DAY_S, 30 * DAY_S, 400 * DAY_S, 1024 * 7 * DAY_S]
+    # To a PC with no clock of its own, a GPS that is an hour ahead is the same as an hour more with no power.
+    sizes_s += [3600] if rig.setup.has_ntp or rig.setup.has_clock_battery else []
+    error_s = chance.choice((-1, 1)) * chance.choice(sizes_s)
     rig.note(f"the GPS is out by {error_s / DAY_S:+g} days")
     return rig.condition("gps error", error_s)
 
@@ -309,6 +312,7 @@ class Outcome(NamedTuple):
     faults: Counter  # by kind
     overlapping: int  # how many began while another was under way
     breaches: list  # (check, words)
+    is_misled: bool = False  # so that the office removed false dates
     rows: int = 0  # ashore
     figures: tuple = ()  # of each engine
 
@@ -336,7 +340,7 @@ def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)
     found = [(check, f"{vessel}: {words}") for vessel, case in cases.items() for check, words in breaches(case)]
     rows = sum(len(it.time_s) for case in cases.values() for it in case.ashore if isinstance(it, Seconds))
     engines = tuple(figures(case, engine) for case in cases.values() for engine in case.truth.burnt_kg)
-    return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, rows, engines)
+    return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, rig.is_misled, rows, engines)
 
 
 def _sail(rig, seconds):
@@ -379,6 +383,8 @@ def _await(rig, is_right):
             waited_s += 30
             if rig.wait(30):
                 break
+        if rig.is_misled:
+            rig.remove_false_dates()
         cases = rig.cases()
         if all(map(is_right, cases.values())) or waited_s >= _PATIENCE_S:
             return cases
