@@ -1,6 +1,7 @@
 """Choosing what to start on: the installed files or, if they are broken, the last good ones."""
 
 import logging
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,11 @@ def choose(config_path: Path) -> Choice:
     except Exception as error:  # noqa: BLE001 - a bug that this config sets off must not stop the record either
         return next(fallbacks(config_path, storage_dirs_of(config_path), error))
     storage_dir = present.config.storage.dir
+    if not os.access(storage_dir, os.W_OK):
+        # If it has run there before, the disk is at fault and may recover. If it ran elsewhere, the path is.
+        earlier = [folder for folder in storage_dirs_of(config_path)[:1] if folder != storage_dir]
+        if saved := next(_saved(config_path, earlier, f"storage.dir: {storage_dir} cannot be written"), None):
+            return saved
     known = LastGood(storage_dir).find(present.files)
     if known and known.crashes >= MAX_CRASHES:
         why = f"the new one crashed the gateway {known.crashes} times. Report the log"

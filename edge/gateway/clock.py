@@ -80,8 +80,6 @@ class Clock:
     def _consider_gps(self, elapsed_ms: int, may_wait: bool) -> list[Event]:
         system_offset_ms = self._system_offset_ms()
         running_offset_ms = round(self._offset_ms) if self._is_verified else None
-        if port := self._receivers.too_early_port:
-            self._report(f"the GPS on {port} gives a date before 2026, so its time is not used")
         doubted: list[tuple[Track, Ruling]] = []
         for track in self._receivers.nearest_first(self._offset_ms, elapsed_ms):
             if self._is_verified and track.kept_ms < _LATER_PROOF_MS:
@@ -95,7 +93,11 @@ class Clock:
                 ):
                     return self._follow("gps", track.offset_ms, ruling, elapsed_ms)
                 doubted.append((track, ruling))
-        return self._doubt(*doubted[0], may_wait) if doubted else []
+        if doubted:
+            return self._doubt(*doubted[0], may_wait)
+        if port := self._receivers.too_early_port:
+            self._report(f"the GPS on {port} gives a date before 2026, so its time is not used")
+        return []
 
     def _doubt(self, track: Track, ruling: Ruling, may_wait: bool) -> list[Event]:
         date = iso_time(track.last_utc_ms // 1000)[:10]

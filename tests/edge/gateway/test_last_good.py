@@ -12,11 +12,12 @@ import pytest
 
 from drivers.flowmeters.profile import PROFILE_DIR
 from edge.errors import UserError
-from edge.gateway.last_good import LastGood
+from edge.gateway.last_good import LastGood, file_set_of
 from edge.pipeline.core import Pipeline
 from edge.records.status import Status
 from edge.sim.simulation import Simulation
 from edge.wire import codec
+from tests.edge.pipeline.test_panels import config_of
 from tests.support.bad_models import SOUND_MODEL, endless_loop, write_model
 from tests.support.broker import Broker, Subscriber, wait_until
 from tests.support.cli import edge
@@ -212,3 +213,18 @@ def test_readings_and_the_watchdog_go_on_while_a_model_is_tried_and_a_start_trie
     for status in gateway.status, status_of_a_run(config, 12):
         assert "'Loop'" in status.problems[0] and status.core.model_id == good.core.model_id
     assert trials == [True, True]
+
+
+def test_a_new_storage_folder_that_cannot_be_written_gives_way_to_the_old(tmp_path, monkeypatch):
+    status_of_a_run(config := install(tmp_path))
+    edit(config, 'dir = "storage"', 'dir = "locked"')
+    monkeypatch.setattr("edge.gateway.choice.os.access", lambda path, _: Path(path).name != "locked")
+    assert "locked cannot be written" in status_of_a_run(config, 4).problems[0]
+    assert len(content(stored(install(tmp_path)))[0]) == 8
+
+
+def test_a_panels_profile_is_kept_too(tmp_path):
+    config, path = config_of(tmp_path), tmp_path / "vessel.toml"
+    LastGood(tmp_path).keep(files := file_set_of(path, config), config)
+    (tmp_path / "panel.toml").unlink()
+    assert LastGood(tmp_path).config_of(files, path).panels == config.panels != {}
