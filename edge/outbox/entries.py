@@ -3,9 +3,9 @@
 import zlib
 from collections.abc import Iterator
 
+from edge.outbox.later_channels import pack_stored, unpack_stored
 from edge.records.grid import Grid
 from edge.records.types import Record, Seconds
-from edge.wire.compact import pack_records, unpack_records
 from edge.wire.messages import STREAMS, Stream, count_records, start_of, stream_of
 from edge.wire.newer import WireRecord
 
@@ -23,7 +23,7 @@ def pack(records: list[Record], coarseness: int) -> Iterator[tuple[Stream, int, 
             grid = Grid.join(blocks)
             parts = [[grid.cut(at, at + most).seconds()] for at in range(0, len(grid.time_s), most)]
         for part in parts:
-            packed = pack_records(part)
+            packed = pack_stored(part)
             yield stream, count_records(part), start_of(part[0]), packed + zlib.crc32(packed).to_bytes(4)
 
 
@@ -35,4 +35,4 @@ def is_sound(sealed: bytes) -> bool:
 def unseal(sealed: bytes) -> list[WireRecord]:
     if not is_sound(sealed):
         raise ValueError("the checksum is wrong")
-    return unpack_records(sealed[:-4])
+    return unpack_stored(sealed[:-4])

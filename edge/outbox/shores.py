@@ -81,6 +81,11 @@ class Shores(Struct):
         self.by_name[name] = shore
         return shore
 
+    @property
+    def is_one_late(self) -> bool:
+        """Only another request can tell whether it is slow or absent."""
+        return any(one.missed == 1 for one in self.by_name.values())
+
     def confirmed(self, stream: Stream, by_absent_too: bool = True) -> Ranges:
         """By every shore. One is absent once it has left two requests in a row to the others."""
         each = [one.confirmed.get(stream, []) for one in self.by_name.values() if by_absent_too or one.missed < 2]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 # Well under the 1,000 messages that Mosquitto queues for a subscriber by default.
 UNRECEIPTED_MESSAGES = 100
 RECEIPT_WAIT_S = 10.0
+_LATE_SHORE_WAIT_S = 2.0
 
 
 @dataclass
@@ -25,6 +26,7 @@ class ReceiptTimer:
         self.messages = 0  # of records, so far
         self.when_drained = True  # ask as soon as there is no more to send
         self.due_at = math.inf
+        self.is_one_shore_late = False
         self._period_s = period_s
         self._asked, self._receipted = -1, 0  # as counts of messages
         self._asked_at = -math.inf
@@ -37,6 +39,12 @@ class ReceiptTimer:
     def patience_ends_at(self) -> float:
         return self._asked_at + RECEIPT_WAIT_S
 
+    @property
+    def next_at(self) -> float:
+        """When to ask if nothing more is sent."""
+        is_sooner = self.is_one_shore_late and not self.open
+        return min(self.due_at, self._asked_at + _LATE_SHORE_WAIT_S) if is_sooner else self.due_at
+
     def holds_backlog(self, now: float) -> bool:
         if not self._is_far_ahead():
             return False
@@ -48,7 +56,7 @@ class ReceiptTimer:
     def is_due(self, now: float, has_more: bool) -> bool:
         unasked = self.messages - self._asked
         has_reason = (self.when_drained and not has_more) or (has_more and self._is_far_ahead())
-        return now >= self.due_at or unasked >= UNRECEIPTED_MESSAGES // 2 or (unasked > 0 and has_reason)
+        return now >= self.next_at or unasked >= UNRECEIPTED_MESSAGES // 2 or (unasked > 0 and has_reason)
 
     def ask(self, number: int, now: float, has_more: bool) -> None:
         self.open = dict(list(self.open.items())[-15:]) | {number: OpenRequest(self.messages, now)}

@@ -161,7 +161,7 @@ class Sender:
         self._send()
         if self.has_room and self.receipts.is_due(now, self._has_more):
             self.receipts.ask(self._ask(self._outbox.run), now, self._has_more)
-        times = [self._rate_allows_at, self.receipts.due_at, self._flushed_at + self._link.batch_period_s + 1]
+        times = [self._rate_allows_at, self.receipts.next_at, self._flushed_at + self._link.batch_period_s + 1]
         times += [self.receipts.patience_ends_at] if self._has_more else []
         times += [sender.resume_at for sender in self._senders.values()]
         return min((at for at in times if at > now), default=math.inf)
@@ -285,6 +285,7 @@ class Sender:
             return
         is_first = receipt.ask in self.receipts.open
         answer = self._requests.take(run_id, receipt, is_first, is_thorough=self.sends_backlog)
+        self.receipts.is_one_shore_late = self._outbox.shores.is_one_late
         if answer:
             for stream, sender in self._senders.items():
                 sender.settle(answer.held[stream], answer.lost[stream], self._now)

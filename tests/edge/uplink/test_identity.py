@@ -147,6 +147,14 @@ def test_what_an_absent_shore_lacks_is_kept_until_that_shore_is_gone_for_good(tm
             gateway.hurry_until(lambda: fuel.confirmed == [(0, 7)])
 
 
+def test_the_status_does_not_wait_a_minute_for_a_shore_that_was_replaced(tmp_path, broker):
+    with running_shore(tmp_path / "old.db", broker.url), Gateway(tmp_path, broker.url) as gateway:
+        wait_until(lambda: gateway.outbox.shores.by_name)
+    start_many_times(tmp_path, 1)
+    with running_shore(tmp_path / "new.db", broker.url), Gateway(tmp_path, broker.url) as gateway:
+        wait_until(gateway.is_confirmed)
+
+
 def test_what_an_earlier_start_had_to_evict_is_counted_ashore(tmp_path, broker):
     for at in range(0, 6000, 600):
         with closing(Outbox(tmp_path, 40_000)) as outbox:
