@@ -27,7 +27,8 @@ def read(bits: Bits, orders: Integers) -> tuple[Integers, Bits]:
     """A number for each order, and the bits that follow the block."""
     if not len(orders):
         return orders, bits
-    ones = np.flatnonzero(bits[: (MAX_WIDTH + 1) * len(orders)])[: len(orders)]
+    # NumPy searches booleans several times faster than bytes.
+    ones = np.flatnonzero(bits[: (MAX_WIDTH + 1) * len(orders)].view(bool))[: len(orders)]
     if len(ones) < len(orders):
         raise ValueError("the numbers are cut short")
     widths = ones + orders

@@ -37,6 +37,7 @@ _BOUNDS: dict[str, Bounds] = {
     "Minute.assist_unknown_s": (0, 120),
     "Minute.distance_nm": (0, 10),
     "Minute.transit_nm": (0, 10),
+    "EngineSetup.ceiling_kg_h": _COUNT,
     "_s": (0, TIME_LIMIT_S - 1),
     "_nm": (0, 1e7),
     "_t": (1e-6, 1e7),
@@ -44,6 +45,8 @@ _BOUNDS: dict[str, Bounds] = {
 _BY_CHANNEL = ("Minute.means", "Vessel.channels")
 # Maps in which an entry that is absent counts as zero.
 _SUMS = ("activity_s", "running_s", "running_unknown_s")
+# Fuel is worked out from these, so a part of one would give a wrong figure.
+_ALL_OR_NOTHING = ("EngineSetup",)
 _NUMBER_TYPES = frozenset([int, float])  # and so not bool
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -126,6 +129,8 @@ def _struct(kind: inspect.StructType, may_lack_numbers: bool) -> Check:
                 if name in needed:
                     raise Odd(name) from None
                 inner[:] = [""]
+            if inner and kind.cls.__name__ in _ALL_OR_NOTHING:
+                raise Odd(name)
             if inner:
                 odd += [f"{name}.{path}" if path else name for path in dict.fromkeys(inner)]
                 inner.clear()

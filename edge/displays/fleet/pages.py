@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from edge.displays import sections
 from edge.displays.fleet.api import DOWNLOADS, MAX_SPAN_S, latest_s
 from edge.displays.fleet.glance import Glance, contact_faults
+from edge.displays.report.audit import corrections_sections
 from edge.formats.wording import UNKNOWN, Tone, alert_title, duration, megabytes, number, range_text
 from edge.history.coverage import added
 from edge.history.period import Span, local_date, parse_period, period_text, time_text
@@ -101,6 +102,8 @@ def vessel_page(history: History, contact: Contact, outages: list[Outage]) -> st
         first, last = (time_text(time_s, zone) for time_s in source.recorded())
         known = f"Her records run from {first} to {last}." if source.recorded()[1] else "None has arrived yet."
         parts = [Section("", [Notice(f"There are no records in this period. {known}")])]
+        if history.caveats.misdated:
+            parts.append(Section("", [Notice(history.caveats.misdated.text(zone))]))
     else:
         parts = [
             sections.headline(history),
@@ -113,6 +116,7 @@ def vessel_page(history: History, contact: Contact, outages: list[Outage]) -> st
             *_outages(history, outages),
             _downloads(history),
         ]
+    parts += corrections_sections(history)
     if faults := contact_faults(contact, history.now_s):
         parts.insert(0, Section("", [Notice(message, "bad") for message in faults.values()]))
     state = f"{_state(contact.presence(history.now_s))[0]}, last contact {_last_contact(contact, history.now_s)}"

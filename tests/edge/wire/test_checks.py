@@ -1,16 +1,21 @@
 import json
 import math
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from edge.config.load import load_config
+from edge.records.grid import Grid
 from edge.records.status import Status
-from edge.records.types import Alert, Trip
-from edge.wire import codec
-from edge.wire.messages import BadMessage
+from edge.records.types import Alert, Fuel, Minute, Seconds, Trip, Vessel
+from edge.replay import replay_records
+from edge.wire import codec, compact, json_batch
+from edge.wire.messages import BadMessage, Batch
 from edge.wire.newer import known_part
-from tests.support.odd_messages import fields, raw_batch, raw_message, raw_rows, whole_status
+from tests.support.odd_messages import OUTBOX, fields, raw_batch, raw_message, raw_rows, whole_status
 from tests.support.shipping import T0, make_fuel, make_minute, make_vessel
 
 pytestmark = pytest.mark.parametrize("encoding", ["json", "compact"])
@@ -46,6 +51,11 @@ def decoded(payload):
         (VESSEL, {"displacement_t": -600}, {}),
         (VESSEL, {"timezone": "../nowhere"}, {}),
         (VESSEL, {"engines": {f"e{at}": "" for at in range(99)}}, {"engines": {f"e{at}": "" for at in range(64)}}),
+        (
+            VESSEL,
+            {"setups": [{"engine": "port", "meters": [{"name": "return", "is_return": 7, "counter_id": ""}]}]},
+            {},
+        ),
         (TRIP, {"end_s": 2**40}, None),
         (TRIP, {"distance_nm": -1}, None),
         (TRIP, {"transit_kg": -math.inf}, {"transit_kg": None}),
@@ -63,6 +73,26 @@ def test_an_odd_value_costs_its_field_or_at_most_its_record(encoding, record, od
     assert len(faults) == 1
     assert next(iter(odd)) in faults[0]
     assert json.loads(json.dumps(middle.fields, allow_nan=False)).keys() == (fields(record) | odd).keys()
+
+
+@cache
+def real_records():
+    folder = Path(__file__).parents[2] / "captures/tug-power-cut-and-silent-meter"
+    return list(replay_records([folder / "capture.log.gz"], load_config(folder / "vessel.toml")))
+
+
+def test_nothing_that_the_core_makes_is_odd(encoding):
+    assert {Vessel, Minute, Fuel, Seconds} <= set(map(type, real_records()))
+    for record in real_records():
+        if isinstance(record, Seconds):
+            record = Grid.join([record]).cut(0, 500).seconds()
+        assert decoded(message([record], encoding))[1] == []
+
+
+def message(records, encoding):
+    if encoding == "json":
+        return json_batch.encode_batch(Batch(OUTBOX, 0, records))
+    return compact.encode_message(OUTBOX, False, [(0, compact.pack_records(records))])
 
 
 def test_a_little_negative_fuel_is_real(encoding):
