@@ -130,14 +130,11 @@ def insert_into(connection: Connection, table: Table) -> Insert:
 
 
 def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    """Write rows over those with the same key. A replay's row never goes over another."""
+    """Write rows over those with the same key."""
     if rows:
         insert = insert_into(connection, table)
         changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-        outranks = ~insert.excluded.replay if "replay" in table.c else None
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=outranks), rows
-        )
+        connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes), rows)
 
 
 def _url_of(given: str, create: bool) -> URL:
