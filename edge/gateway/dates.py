@@ -72,6 +72,7 @@ class DateJudge:
         # Our last verified time, as the system clock has carried it on.
         self._carried_offset_ms = None if error_ms is None else system_offset_ms - error_ms
         self._refused_offset_ms: int | None = None
+        self._continued_ms = memory.verified_ms  # serves in the first day, when no time has been confirmed
 
     def unverified_offset_ms(self, system_offset_ms: int) -> int:
         """The best that we have with no NTP and no GPS."""
@@ -136,10 +137,14 @@ class DateJudge:
         self.memory.refused_since_ms, self._refused_offset_ms = since_ms, offset_ms
         return told_ms - since_ms
 
+    def _is_return(self, told_ms: int, own_ms: int, least_ms: int) -> bool:
+        """The last confirmed time bears out a jump back from a date that is far beyond it."""
+        floor_ms = self.memory.floor_ms or self._continued_ms
+        return 0 < floor_ms <= told_ms + _RUNNING_ERROR_MS and own_ms - told_ms > max(told_ms - floor_ms, least_ms)
+
     def _rule_on_jump(self, told_ms: int, own_ms: int, is_running: bool, is_sure: bool, kept_ms: int) -> Ruling:
-        floor_ms, jump_ms = self.memory.floor_ms, told_ms - own_ms
-        # The last confirmed time bears out a return from a date that is far beyond it.
-        if floor_ms and -jump_ms > max(told_ms - floor_ms, _WEEK_MS if is_sure else _DAY_MS // 2):
+        jump_ms = told_ms - own_ms
+        if self._is_return(told_ms, own_ms, _WEEK_MS if is_sure else _DAY_MS // 2):
             return Ruling.BELIEVED
         if is_sure and (is_running or self._is_same_boot or jump_ms > _YEAR_MS):
             return Ruling.REFUSED
@@ -155,7 +160,12 @@ class DateJudge:
         if known_ms >= EARLIEST_MS and told_ms - known_ms > _YEAR_MS:
             return _believed_if(kept_ms >= _WEEK_MS)
         # An RTC that nothing has checked yet does not overrule the GPS, but it is reason to doubt it.
-        if kept_ms < _TRIAL_MS and (self._has_rtc or (has_record and told_ms - known_ms > _WEEK_MS)):
+        is_doubted = self._has_rtc or (has_record and told_ms - known_ms > _WEEK_MS)
+        # Before the last run's end, one of the two dates is false.
+        is_doubted |= told_ms < self.memory.verified_ms - _RUNNING_ERROR_MS and not self._is_return(
+            told_ms, self.memory.verified_ms, _DAY_MS // 2
+        )
+        if is_doubted and kept_ms < _TRIAL_MS:
             return Ruling.UNVERIFIED
         return Ruling.BELIEVED_LATER if self._may_have_rtc else Ruling.BELIEVED
 

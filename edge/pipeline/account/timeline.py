@@ -17,6 +17,8 @@ MAX_JUMP_S = 7 * 86_400
 # After a jump, fuel waits this long in case the clock jumps back.
 _JUMP_PATIENCE_S = 300
 _MAX_SPANS = 16
+# A time off this long may be the doing of a false date at the boot, and does not keep the true date out.
+_LONG_OFF_S = 3 * 3600
 
 
 class Interval(Struct, array_like=True):
@@ -48,6 +50,7 @@ class TimelineState(Struct):
     undated_until_s: int | None = None
     start_s: int | None = None  # of the unbroken span of intervals that ends at `end_s`
     earlier_spans_s: list[tuple[int, int]] = []  # those that the clock left for another date
+    long_off_s: tuple[int, int] | None = None  # the latest interval that is longer than _LONG_OFF_S
 
 
 class Timeline:
@@ -141,6 +144,9 @@ class Timeline:
         state, skipped = self.state, []
         if state.end_s is not None and abs(interval.start_s - state.end_s) > MAX_JUMP_S:
             self._change_date(interval, state.end_s)
+        elif (off_s := state.long_off_s) and off_s[0] <= interval.start_s < off_s[1] - _LONG_OFF_S:
+            start_s, state.start_s, state.long_off_s = state.start_s or 0, off_s[1], None
+            self._resume((min(start_s, off_s[0]), off_s[0]))
         for span_s in state.earlier_spans_s:
             if interval.start_s < span_s[1] <= interval.start_s + MAX_JUMP_S and interval.end_s > span_s[0]:
                 self._resume(span_s)  # time has reached what a false date once booked
@@ -154,9 +160,11 @@ class Timeline:
                 interval.start_s, interval.end_s = state.end_s, max(interval.end_s, state.end_s + 1)
                 if jump_s < -BRIEF_S:
                     _add_cause(interval, Cause.CLOCK_SET)
+                    interval.burn = interval.burn._replace(low_kg=0.0)  # none of it may have been burnt just then
         if interval.end_s - interval.start_s > MAX_JUMP_S:
-            # So long a time off may be a false date's doing, and must not keep the true date out.
             self._resume((interval.end_s, interval.end_s))
+        elif interval.end_s - interval.start_s > _LONG_OFF_S:
+            state.long_off_s = interval.start_s, interval.end_s
         state.start_s = interval.start_s if state.start_s is None else state.start_s
         state.end_s = interval.end_s
         return [*skipped, interval]

@@ -183,7 +183,7 @@ def test_what_brings_it_back_from_a_false_date_that_it_started_on(witness):
     elif witness == "second receiver":
         run.go(1, rmc, off_by(0, north="0115.1"))
     elif witness == "restart":
-        run = run.reboot(60_000, "dead")
+        run = run.reboot(60_000, "dead").hours(6, rmc)
     elif witness == "a day":
         run.hours(24, rmc)
     assert (run.go(3, rmc).clock.source, run.error_ms) == ("gps", 0)
@@ -243,3 +243,10 @@ def test_on_a_new_pc_a_working_rtc_is_reason_to_doubt_the_gps():
 
 def test_the_error_of_a_dead_rtc_is_not_taken_off_a_new_one():
     assert Run(0).go(15, rmc).reboot(HOUR_MS, TRUE_MS + 15_000 + HOUR_MS).go(300).error_ms == 0
+
+
+@pytest.mark.parametrize("jump_ms", [-DAY_MS, -40 * DAY_MS, DAY_MS])
+def test_a_pc_that_never_had_an_rtc_gets_back_from_a_false_date_at_its_second_boot(jump_ms):
+    run = Run(0).go(60, rmc).reboot(60_000, "dead").go(480, off_by(jump_ms))
+    assert (run.clock.source == "system") == (jump_ms < 0)
+    assert (run.go(15, rmc).clock.source, run.error_ms) == ("gps", 0)

@@ -45,3 +45,15 @@ def test_a_short_run_after_a_lay_up_keeps_its_date_once_the_next_start_bears_it_
     fuel = main_fuel(config, laid_up(plant, 1).boot().run(300))
     first_day = [each for each in fuel if NOON_S + 150 * DAY_S <= each.start_s < each.end_s < NOON_S + 151 * DAY_S]
     assert sum(each.fuel_kg for each in first_day) == pytest.approx(12, abs=0.3)
+
+
+def test_a_boot_on_tomorrows_date_does_not_take_today_from_the_true_one(config):
+    plant = Plant().run(300).boot("gps", DAY_S).run(900).set_clock(-DAY_S).run(900)
+    fuel = [each for each in of_type(run_pipeline(config, plant.events), Fuel) if each.engine == "main"]
+    assert sum(each.fuel_kg for each in fuel) == pytest.approx(plant.true_kg["main"], abs=0.005)
+    assert (fuel[-1].end_s, fuel[-1].cause) == (plant.time_s, "")
+
+
+def test_fuel_that_is_squeezed_into_seconds_has_no_low_end(config):
+    fuel = main_fuel(config, Plant().run(900).set_clock(-600).run(900))
+    assert {each.fuel_low_kg for each in fuel if each.end_s - each.start_s == 1 and "clock" in each.notes} == {0}
