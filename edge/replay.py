@@ -126,9 +126,10 @@ class Replay:
         captures = [recording for stream in self._streams for recording in stream if recording.is_capture]
         self._setups = Setups(captures, config, model_folders)
         self._core = ChangingPipeline(self._setups.first, self._setups.of)
-        for log in (recording.can_log for recording in recordings if recording.can_log):
-            # candump names a bus by its interface.
-            log.ports = {port.url.removeprefix("can://"): name for name, port in config.ports.items()}
+        on_can = {port.url.removeprefix("can://"): name for name, port in config.ports.items() if "can://" in port.url}
+        for recording in recordings:
+            if recording.can_log:
+                recording.can_log.name_buses(on_can)
 
     @property
     def pipeline(self) -> Pipeline:

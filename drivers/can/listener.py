@@ -24,6 +24,7 @@ _NO_FIX_MS = 30_000  # a receiver's word that it has no fix holds this long
 _VARIATION_MS = 3_600_000  # it changes little in an hour's sailing
 _VARIATION_SOURCE_MS = 60_000
 _MAX_ORDER_VOTES = 10
+_GPS, _VARIATION = Topic.GPS, Topic.VARIATION  # looking them up takes a measurable share of a frame's time
 
 Counts = dict[str, int]
 Heard = tuple[int, int, Message]  # the PGN, the source address, and what it said
@@ -94,9 +95,9 @@ class Listener(Struct):
             _count(counts, OTHER)
             return None
         counts[GOOD] = counts.get(GOOD, 0) + 1
-        if message.topic is Topic.GPS:
+        if message.topic is _GPS:
             message = self._with_fix_checked(time_ms, source, message)
-        elif message.topic is Topic.VARIATION:
+        elif message.topic is _VARIATION:
             self._note_variation(time_ms, source, message.readings[0][1])
         return pgn, source, self._made_true(time_ms, message) if message.is_magnetic else message
 

@@ -77,7 +77,7 @@ FORMS = (
     ),
     _form(
         "canboat",
-        r"(?P<stamp>[\d.:TZ +-]*)(?P<bus>),(?P<priority>[0-7]),(?P<pgn>\d{5,6}|0),(?P<source>\d{1,3}),\d{1,3},"
+        r"(?P<stamp>[\d.:TZ +-]*)(?P<bus>),(?P<priority>[0-7]),(?P<pgn>\d{5,6}),(?P<source>\d{1,3}),\d{1,3},"
         r"(?P<length>\d{1,4})(?P<data>(?:,\h\h)+),?",
         _canboat,
     ),
@@ -102,6 +102,9 @@ _UNSUPPORTED = {
     r"(?s)\x10\x02[\x95\xd0].{4,250}?\x10\x03\x10\x02": "NMEA 2000 in Actisense's binary form, which is unsupported",
     r"(?m)^T[01][0-9A-F]{7}8[0-9A-F]{16}": "CAN from an SLCAN adapter, which is unsupported unless `slcand` runs it",
     r'(?m)^\{.*"pgn": ?\d': "NMEA 2000 as JSON, which is unsupported. Use the raw log that it was made from",
+    r'(;|\t|, |",")[0-7]\1(?:12\d|130)\d{3}\1\d{1,3}(?:\1)255\1': (
+        "a CAN log in the canboat format that a spreadsheet has changed. Use the original"
+    ),
     r"(?m)^base (?:hex|dec) +timestamps|\ALOGG": f"a Vector CAN log. {_CONVERT}",
     r"\A;\$FILEVERSION": f"a PEAK CAN trace. {_CONVERT}",
     r"\A(?:MDF     |UnFinMF )": f"an MDF log, as CAN loggers write. {_CONVERT}",

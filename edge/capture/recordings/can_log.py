@@ -31,7 +31,7 @@ class CanLog:
         lines_per_s: float | None,
         without_strays: Callable[[Batches], Batches],
     ) -> None:
-        self.ports: dict[str, str] = {}  # our names for its buses
+        self._ports: dict[str, str] = {}  # our names for its buses
         self.bad_lines = self.late_lines = 0
         self.doubt = ""
         self._path, self._form, self._without_strays = path, form, without_strays
@@ -54,6 +54,10 @@ class CanLog:
             self._line_ms = 1000 / (lines_per_s or self._usual_rate(sample))
         self.start_ms = next((events[0][0] for events in self.events(head())), None)
 
+    def name_buses(self, ports: dict[str, str]) -> None:
+        """Give each bus the name of our port on the same interface. `ports` has those names, by interface."""
+        self._ports = {name: f"logged_{name}" for bus, name in ports.items() if bus in self._buses} | ports
+
     def events(self, batches: Iterable[list[str]]) -> Batches:
         """The frames that we use, in batches that are not empty."""
         self.bad_lines = self.late_lines = 0
@@ -61,7 +65,7 @@ class CanLog:
         is_first = True
         for events in self._in_order(dated_by_gps(stamped, self._told, self.has_clock) if self._told else stamped):
             if is_first:  # the decoder must know all the buses before it decides whose frames it hears
-                events[:0] = [(events[0][0], self.ports.get(bus, bus), TICK, "") for bus in self._buses]
+                events[:0] = [(events[0][0], self._ports.get(bus, bus), TICK, "") for bus in self._buses]
             is_first = False
             yield events
 
@@ -91,7 +95,7 @@ class CanLog:
 
     def _stamped(self, batches: Iterable[list[str]]) -> Batches:
         """With the log's own times. A line with no stamp of its own arrived with the one before."""
-        form, ports, count = self._form, self.ports, 0
+        form, ports, count = self._form, self._ports, 0
         last_ms, days_ms, summed_s = None if self.has_clock else 0, 0, 0.0
         for lines in batches:
             events: list[Event] = []

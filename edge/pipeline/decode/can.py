@@ -1,12 +1,15 @@
 """NMEA 2000 and J1939 messages to readings."""
 
-from collections.abc import Container
+from collections.abc import Collection
+from itertools import chain
 from math import isnan
+from typing import NamedTuple, get_args
 
 from msgspec import Struct, field
 
 from drivers.can.listener import BAD_FRAME, Counts, Heard, Listener
 from drivers.can.messages import FUEL_COUNTERS, J1939, SHOWS_AN_ENGINE, Message, Topic
+from edge.config.ecus import EcuQuantity
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.can_names import Addresses, CanNames
 from edge.pipeline.decode.ecu import DAY_MS, TOTAL, Ecu
@@ -16,7 +19,7 @@ from edge.records.times import iso_time
 
 CONFLICT = "two sources for one engine"
 _MAX_BUSES = 32
-_ENGINE_QUANTITIES = ("rpm", "reported_l_h", TOTAL, "load_pct", "hours_h")
+_ENGINE = Topic.ENGINE  # looking up an enum's member takes a measurable share of a frame's time
 # A spare log or wind sensor, or a display with none plugged in, sends one value for ever.
 _MAY_BE_CONSTANT = ("stw_kn", "depth_m", "wind_rel_speed_ms")
 
@@ -38,6 +41,15 @@ class CanState(Struct):
     unlisted_names: dict[str, str] = {}
 
 
+class _Route(NamedTuple):
+    """Where the messages of one address and instance go."""
+
+    name: str
+    ecu: Ecu
+    source: str
+    columns: dict[str, tuple[str, ...]]  # by quantity
+
+
 class Buses:
     """Turns CAN frames into readings in `out`. A bad frame is counted, and never raises."""
 
@@ -48,16 +60,19 @@ class Buses:
         state: CanState,
         sources: Sources,
         out: Collected,
-        heard_ports: Container[str],
+        heard_ports: Collection[str],
     ) -> None:
         self._names, self._offer, self._state = names, selector.offer, state
         self._sources, self._out, self._heard_ports = sources, out, heard_ports
+        # Only for speed. A claim, or a port that is heard for the first time, can change whose messages these are.
+        self._routes: dict[tuple[str, int, int | None, int], _Route] = {}
 
     def take_frame(self, counts: Counts, time_ms: int, port: str, text: str) -> bool:
         """Returns whether it was a frame, used or not."""
         bus, bad_frames = self._state.buses.get(port) or self._new_bus(port), counts.get(BAD_FRAME)
         if heard := bus.listener.take_frame(time_ms, text, counts):
             self._take(counts, time_ms, port, bus, heard)
+            return True
         return counts.get(BAD_FRAME) == bad_frames
 
     def take_sentences(self, counts: Counts, time_ms: int, port: str, line: str) -> None:
@@ -69,17 +84,19 @@ class Buses:
         buses = self._state.buses
         if len(buses) >= _MAX_BUSES:
             del buses[next((old for old in buses if old not in self._names.ports), next(iter(buses)))]
+            self._routes.clear()
         return buses.setdefault(port, Bus())
 
     def _take(self, counts: Counts, time_ms: int, port: str, bus: Bus, heard: Heard) -> None:
         pgn, address, message = heard
         topic, in_range = message.topic, True
-        if topic is Topic.ENGINE:
+        if topic is _ENGINE:
             in_range = self._take_engine(counts, time_ms, port, bus, address, message)
         elif topic is Topic.TANK:
             in_range = self._take_tank(time_ms, port, address, message)
         elif topic is Topic.CLAIM:
             bus.addresses.claim(time_ms, address, message.name)
+            self._routes.clear()
         elif topic is not Topic.VARIATION and message.readings:
             rank, (name, value) = message.rank, message.readings[0]
             if name in _MAY_BE_CONSTANT and _is_constant(bus.constants, pgn << 8 | address, value):
@@ -99,30 +116,41 @@ class Buses:
         return self._offer(self._sources, self._out, time_ms, readings, port, str(address), 0, "")
 
     def _take_engine(self, counts: Counts, time_ms: int, port: str, bus: Bus, address: int, message: Message) -> bool:
-        state = self._state
-        if (name := self._engine_name(time_ms, port, bus, address, message)) is None:
-            return True
-        if (ecu := state.engines.get(name)) is None:
-            ecu = state.engines[name] = Ecu(_place(port, address, message))
-        source = f"address {address} on {port}"
-        if ecu.note_source(source):
-            self._end_conflicts_of(source)
+        key = port, address, message.instance, len(self._heard_ports)
+        if (route := self._routes.get(key)) is None:
+            if (route := self._route(time_ms, port, bus, address, message)) is None:
+                return True
+            if bus.addresses.is_settled(address):
+                self._routes[key] = route
+        name, ecu, source, columns = route
+        if source not in ecu.sources:
+            self._note_new_source(ecu, source)
         readings = []
         for quantity, value in ecu.believed(time_ms, source, message.readings):
             if quantity in FUEL_COUNTERS:
+                chosen = self._state.fuel_counters
                 if not isnan(value):
-                    state.fuel_counters[name] = ecu.fuel_counter(time_ms, state.fuel_counters.get(name, ""), quantity)
-                if quantity != state.fuel_counters.get(name):
+                    chosen[name] = ecu.fuel_counter(time_ms, chosen.get(name, ""), quantity)
+                if quantity != chosen.get(name):
                     continue
                 quantity = TOTAL
-            for column in self._columns(name, quantity):
+            for column in columns[quantity]:
                 readings.append((column, value))
         # A real engine's burn can halve within a second, so its readings are not checked against each other.
         in_range = self._offer(self._sources, self._out, time_ms, readings, "", name, 0, "")
         if ecu.rivals and ecu.is_in_conflict(time_ms, source):
             counts[CONFLICT] = counts.get(CONFLICT, 0) + 1
-            self._flag_conflict(time_ms // 1000, name)
+            for column in chain.from_iterable(columns.values()):
+                if followed := self._sources.get(column):
+                    self._out.flags += (time_ms // 1000, followed.slot, Quality.CONFLICT.value)
         return in_range
+
+    def _route(self, time_ms: int, port: str, bus: Bus, address: int, message: Message) -> _Route | None:
+        if (name := self._engine_name(time_ms, port, bus, address, message)) is None:
+            return None
+        ecu = self._state.engines.setdefault(name, Ecu(_place(port, address, message)))
+        columns = self._names.channels.get(name) or {each: (f"{name}_{each}",) for each in get_args(EcuQuantity)}
+        return _Route(name, ecu, f"address {address} on {port}", columns)
 
     def _engine_name(self, time_ms: int, port: str, bus: Bus, address: int, message: Message) -> str | None:
         names = self._names
@@ -138,21 +166,12 @@ class Buses:
         is_engine = quantity in SHOWS_AN_ENGINE and not isnan(value)
         return names.unlisted(self._state.unlisted_names, port, protocol, f"engine{first}", is_engine)
 
-    def _columns(self, engine: str, quantity: str) -> tuple[str, ...]:
-        listed = self._names.channels.get(engine)
-        return listed[quantity] if listed else (f"{engine}_{quantity}",)
-
-    def _flag_conflict(self, second: int, engine: str) -> None:
-        for quantity in _ENGINE_QUANTITIES:
-            for column in self._columns(engine, quantity):
-                if followed := self._sources.get(column):
-                    self._out.flags += (second, followed.slot, Quality.CONFLICT.value)
-
-    def _end_conflicts_of(self, source: str) -> None:
+    def _note_new_source(self, ecu: Ecu, source: str) -> None:
         """A device that speaks for a new engine may have been given another instance. If not, its conflict returns."""
-        for ecu in self._state.engines.values():
-            if source in ecu.rivals:
-                ecu.rivals = []
+        ecu.add_source(source)
+        for other in self._state.engines.values():
+            if source in other.rivals:
+                other.rivals = []
 
 
 def engine_notices(names: CanNames, state: CanState, now_ms: int) -> list[str]:

@@ -31,6 +31,11 @@ class Addresses(Struct):
             self.claims = {other: claim for other, claim in self.claims.items() if claim.name != name}
             self.claims[address] = Claim(name, time_ms)
 
+    def is_settled(self, address: int) -> bool:
+        """Whether `first_address` gives the same from now until the next claim."""
+        claim = self.claims.get(address)
+        return claim is None or address in self.engines or claim.name in self.engines.values()
+
     def first_address(self, time_ms: int, address: int) -> int:
         """Of the engine that now sends from `address`."""
         if (claim := self.claims.get(address)) is None:
@@ -39,7 +44,7 @@ class Addresses(Struct):
             if name == claim.name:
                 return first
         if time_ms - claim.time_ms >= _CLAIM_SETTLES_MS:
-            self.engines[address] = claim.name
+            self.engines.setdefault(address, claim.name)
         return address
 
 
@@ -58,6 +63,8 @@ class CanNames:
                 self._by_id.setdefault((protocol, ecu.id), []).append((ecu.port, name))
                 self.channels[name] = {str(quantity): each for quantity, each in ecu_channels(config, name).items()}
         self._taken = {*config.engines, *config.shafts}
+        # A named channel such as tank1_level_pct keeps its name.
+        self._taken.update(name.rsplit("_", 2)[0] for name in config.channels)
         self._has_several_buses = sum(port.protocol in (J1939, NMEA2000) for port in config.ports.values()) > 1
 
     def listed(self, port: str, protocol: str, number: int, heard_ports: Container[str]) -> str | None:

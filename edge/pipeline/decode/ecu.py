@@ -94,12 +94,8 @@ class Ecu(Struct):
             and any(lead.disagreement > 0 for lead in self.leads.values())
         )
 
-    def note_source(self, source: str) -> bool:
-        """Returns whether it is new to this engine."""
-        if source in self.sources:
-            return False
+    def add_source(self, source: str) -> None:
         self.sources = [*self.sources[1 - _MAX_SOURCES :], source]
-        return True
 
     def fuel_counter(self, time_ms: int, chosen: str, heard: str) -> str:
         """The one counter that gives the total, now that `heard` has a good reading. Empty while that is open.
