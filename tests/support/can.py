@@ -1,6 +1,9 @@
 """Hand-built CAN frames, sharing no code with the decoders."""
 
+import os
+import socket
 import struct
+from datetime import UTC, datetime
 
 from tests.support.frames import NOON_S, sentence
 
@@ -95,3 +98,69 @@ def ecu_config(protocol, number=0, url="can://can0", more=""):
         ecu = {{ port = "bus", id = {number} }}
         {more}
     """
+
+
+def candump(time_ms, text, bus="can0"):
+    return f"({time_ms / 1000:.6f}) {bus} {text}"
+
+
+def candump_screen(_, text, bus="can0"):
+    return f"  {bus}  {text[:8]}   [{len(text[9:]) // 2}]  {bytes.fromhex(text[9:]).hex(' ').upper()}"
+
+
+def canboat(time_ms, text):
+    identifier, data = int(text[:8], 16), bytes.fromhex(text[9:])
+    stamp = datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="milliseconds")[:-6]
+    return f"{stamp}Z,{identifier >> 26},{identifier >> 8 & 0x3FFFF},{identifier & 255},255,{len(data)},{data.hex(',')}"
+
+
+def _time_of_day(time_ms):
+    return datetime.fromtimestamp(time_ms / 1000, UTC).time().isoformat("milliseconds")
+
+
+def yacht_devices(time_ms, text):
+    return f"{_time_of_day(time_ms)} R {text[:8]} {bytes.fromhex(text[9:]).hex(' ').upper()}"
+
+
+def actisense(time_ms, text):
+    """`text` is a whole message."""
+    return f"A{_time_of_day(time_ms).replace(':', '')} {text[6:8]}FF3 {int(text[:8], 16) >> 8 & 0x3FFFF:05X} {text[9:]}"
+
+
+def socket_frame(text, flags=1 << 31):
+    data = bytes.fromhex(text[9:])
+    return struct.pack("=IB3x8s", int(text[:8], 16) | flags, len(data), data)
+
+
+class FakeInterface:
+    """Stands in for the kernel's CAN socket, with one end of a socket pair. It replaces the module `socket`."""
+
+    def __init__(self):
+        self.far, self._near = socket.socketpair(type=socket.SOCK_DGRAM)
+        self.filters, self.name = [], None
+
+    def __getattr__(self, name):
+        return getattr(socket, name)
+
+    def socket(self, *kind):
+        assert kind == (socket.AF_CAN, socket.SOCK_RAW, socket.CAN_RAW)
+        interface = self
+
+        class Near(socket.socket):
+            def setsockopt(self, level, option, value):
+                if (level, option) == (socket.SOL_CAN_RAW, socket.CAN_RAW_FILTER):
+                    interface.filters = list(struct.iter_unpack("=II", value))
+
+            def bind(self, address):
+                (interface.name,) = address
+
+        return Near(fileno=os.dup(self._near.fileno()))
+
+    def passes(self, raw):
+        """As the kernel filters."""
+        (identifier,) = struct.unpack_from("=I", raw)
+        return any(identifier & mask == wanted & mask for wanted, mask in self.filters)
+
+    def close(self):
+        self.far.close()
+        self._near.close()

@@ -4,7 +4,6 @@ import struct
 from math import radians
 
 import pytest
-from msgspec.structs import replace
 
 from edge.config.load import load_config
 from edge.pipeline.decode.stage import Decoder
@@ -19,7 +18,7 @@ RATE, TOTAL = "main_reported_l_h", "main_reported_total_l"
 class Run:
     def __init__(self, config, *streams):
         events = in_order(*streams)
-        records = run_pipeline(replace(config, consumers={}), events)  # the account is not under test
+        records = run_pipeline(config, events)
         self.raw, self.quality = rows_of(records, "raw"), rows_of(records, "quality")
         decoder = Decoder(config)
         decoder.process(events)
