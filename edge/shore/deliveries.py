@@ -52,8 +52,9 @@ class Deliveries:
 
     def _extend(self, key: _Key, arrived: Ranges, evicted: Ranges) -> tuple[Ranges, Ranges]:
         before = held, lost = self._ranges.get(key, ([], []))
-        # What is forgotten here is asked for again, and doubles nothing.
-        held = union(held, arrived)[:MAX_STORED_RANGES]
+        held = union(held, arrived)
+        # The oldest and the newest stay. What is forgotten between them is asked for again, and doubles nothing.
+        del held[MAX_STORED_RANGES // 2 : -MAX_STORED_RANGES // 2]
         after = held, without(_at_most(union(lost, evicted), 2 * MAX_STORED_RANGES), held) if lost or evicted else []
         if after != before:
             self._ranges[key] = after

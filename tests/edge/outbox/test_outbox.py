@@ -8,13 +8,17 @@ from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 
 from edge.errors import UserError
+from edge.outbox.file import connect
 from edge.outbox.outbox import Outbox
 from edge.records.types import Trip
 from edge.wire.messages import STREAMS
+from tests.support import installs
+from tests.support.gateway import stored
 from tests.support.release import stored_gateway
 from tests.support.shipping import T0, content, make_fuel, make_records, make_seconds, make_vessel
 
@@ -330,3 +334,21 @@ def test_another_vessels_outbox_and_captures_are_put_away_and_come_back_with_her
     with closing(Outbox(folder, 10**7, "sim-tug")) as outbox:
         assert outbox.checkpoint() and (outbox.status().backlog, outbox.status().problem) == (325, "")
     assert sorted(path.name for path in (folder / "captures").iterdir()) == captures
+
+
+@pytest.mark.parametrize("can_be_read", [True, False])
+def test_the_fuel_burnt_while_off_survives_a_boot_on_a_disk_that_takes_writes_only_later(tmp_path, can_be_read):
+    def refusing(path, is_read_only):
+        if is_read_only and can_be_read:
+            return connect(path, is_read_only)
+        raise sqlite3.OperationalError("attempt to write a readonly database")
+
+    installs.run(config := installs.install(tmp_path), 0, 30)
+    with patch("edge.outbox.file.connect", refusing):
+        gateway = installs.start(config, 100, synchronised=True)
+        gateway.hear(installs.voyage()[100:125], step_s=5)
+    gateway.hear(installs.voyage()[125:150], step_s=5)
+    assert gateway.needs_restart != can_be_read
+    gateway.stop()
+    installs.run(config, 150, 170)
+    assert installs.booked_kg(stored(config)) == pytest.approx(installs.true_kg(0, 170), rel=0.03)
