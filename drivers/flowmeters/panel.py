@@ -71,7 +71,7 @@ class Panel:
         """The density turns a mass into the litres in which every engine reports."""
         self._registers = profile.registers
         self._measured: dict[str, tuple[str, float, set[float], float]] = {}
-        for name in profile.registers.keys() & QUANTITIES.keys():
+        for name in sorted(profile.registers.keys() & QUANTITIES.keys()):
             register, (quantity, units) = profile.registers[name], QUANTITIES[name]
             unit = str(_unit(name, register))
             factor = units[unit] * (1000 / density_15c_kg_m3 if unit in _MASS_UNITS else 1)

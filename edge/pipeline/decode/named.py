@@ -68,12 +68,14 @@ class NamedChannel:
         self, state: ChannelState, out: Collected, second: int, source: str, number: float, conversion: Conversion
     ) -> None:
         value = (number * self.settings.scale + self.settings.offset) * conversion[0] + conversion[1]
+        if source != state.source and second <= state.valid_until_s:
+            return
         if self._low <= value <= self._high:
             value, state.problem = value % 360 if self._is_angle else value, ""
         elif not isnan(value):
             value, state.problem = nan, f"reads {value:.6g}, outside its range of {self._low:g} to {self._high:g}"
         if source != state.source:
-            if isnan(value) or second <= state.valid_until_s:
+            if isnan(value):
                 return
             state.source, state.read_s, state.intervals_s = source, None, []
         if state.read_s is not None and second > state.read_s:

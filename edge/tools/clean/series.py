@@ -13,7 +13,7 @@ from edge.config.drives import fuel_guides
 from edge.config.load import Config
 from edge.config.strict import suggestion
 from edge.errors import UserError
-from edge.records.channels import Channel, channel
+from edge.records.channels import Channel, channel, is_built_in
 from edge.records.types import Floats
 from edge.tables.read import column_key, is_time_name, read_table
 
@@ -61,10 +61,7 @@ def read_series(
 
 def _describe(column: str, is_angle: bool) -> Channel:
     """A channel's unit and kind, but not its range: another logger may use the same name for something else."""
-    try:
-        known = channel(column)
-    except KeyError:
-        known = Channel(column, "", -inf, inf, 0, "")
+    known = channel(column) if is_built_in(column) else Channel(column, "", -inf, inf, 0, "")
     if is_angle:
         known = replace(known, unit="deg", kind="angle")
     return replace(known, low=-inf, high=inf)
