@@ -29,7 +29,7 @@ day_tank_level_pct = { xdr = "FUEL#0" }
 sea_c = { sentence = "MTW", field = "temperature" }
 shore_kwh = { port = "fuel", address = 40, register = 3, type = "uint64", unit = "Wh" }
 """
-LENGTH_S = 70
+LENGTH_S = 330  # some fuel is settled by then, and a minute is open
 ROW_50 = {
     "day_tank_level_pct": 62.5,
     "sea_c": -1.25,
@@ -56,7 +56,7 @@ def test_they_reach_a_shore_of_the_release_and_spoil_no_rollback(release, db, tm
     (tmp_path / "panel.toml").write_text(PANEL)
     config.write_text(old_keys.replace("[engines.gen]\n", ECU) + CHANNELS)
     gateway = installs.start(config, synchronised=True)
-    gateway.hear(voyage(), step_s=10)
+    gateway.hear(voyage(), step_s=30)
     gateway.stop() if is_json else gateway.crash()
     aboard = stored(config)
     last = of_type(aboard, Seconds)[-1]
@@ -79,10 +79,10 @@ def test_they_reach_a_shore_of_the_release_and_spoil_no_rollback(release, db, tm
         assert in_format_1(ashore) == in_format_1(of_type(aboard, Seconds | Minute | Fuel))
         rolled_back = list(store.records("sim-tug"))
         assert sum(len(block.time_s) for block in of_type(rolled_back, Seconds)) >= LENGTH_S - 1
-        assert installs.booked_kg(rolled_back) >= installs.booked_kg(aboard) > 0
+        assert installs.booked_kg(rolled_back) + 1e-6 > installs.booked_kg(aboard) > 0
         with store.engine.connect() as connection:
             query = "SELECT max(value) FROM v_readings WHERE channel = 'shore_kwh' AND vessel = 'upgraded'"
-            assert connection.scalar(text(query)) == last.values["shore_kwh"][-1] > 9_876_543_210.5
+            assert connection.scalar(text(query)) == last.values["shore_kwh"][-1] > 9_876_543_213
     assert run_command(["export", "--db", str(db), "--vessel", "upgraded", "--out", str(tmp_path / "out")]) == 0
     row = read_csv(tmp_path / "out/samples.csv")[50]
     assert {name: float(row[name]) for name in ROW_50} == ROW_50

@@ -47,6 +47,9 @@ class NamedChannel:
         self._stated = self._conversions[settings.unit] if settings.unit else None
         self._low = max(entry.low, -inf if settings.low is None else settings.low)
         self._high = min(entry.high, inf if settings.high is None else settings.high)
+        # Such as a sender's volts into a level. Transducers may share a name, so the config must say which it means.
+        is_certain = not settings.xdr or "type" in (settings.where or ())
+        self._changes_quantity = is_certain and (settings.scale, settings.offset) != _SAME
         self._is_angle = entry.kind == "angle"
         self._codes = set() if settings.register is None else UnavailableCodes("", settings.modbus_register()).codes
 
@@ -57,9 +60,9 @@ class NamedChannel:
         for unit in units:
             if unit in self._conversions:
                 return self._conversions[unit]
-        # With a scale, the config turns one quantity into another, such as a sender's volts into a level.
-        is_scaled = (self.settings.scale, self.settings.offset) != _SAME
-        return (self._stated or _SAME) if is_scaled else None if units else self._stated
+        if self._changes_quantity:
+            return self._stated or _SAME
+        return None if units else self._stated
 
     def take_register(self, states: dict[str, ChannelState], out: Collected, second: int, number: float) -> None:
         self.take(self.state(states), out, second, "", nan if number in self._codes else number, self._stated or _SAME)

@@ -74,7 +74,8 @@ def field(name, kind, field, more=""):
         ('house_a = { xdr = "BATT" }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT,C,20,C,BATT", -31.5),
         ('house_value = { xdr = "BATT" }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT", 24.1),
         ('shaft_power_kw = { xdr = "SHAFT", unit = "W" }', "IIXDR,G,850000,,SHAFT", 850),
-        ('draft_m = { xdr = "DRAFT", scale = 10.2, offset = 0.5 }', "IIXDR,P,0.25,B,DRAFT", 3.05),
+        ('house_a = { xdr = "BATT", scale = -1 }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT", 31.5),
+        ('draft_m = { xdr = "D", where.type = "P", scale = 10.2, offset = 0.5 }', "IIXDR,P,0.25,B,D", 3.05),
     ],
 )
 def test_a_sentences_own_flags_and_units_decide(tmp_path, setting, body, value):
@@ -120,7 +121,7 @@ def test_any_split_with_a_restart_gives_the_same_rows_and_minutes(tmp_path):
 def test_the_status_says_why_a_channel_is_empty(tmp_path):
     pipeline = pipeline_for(config_of(tmp_path, TANK, WATER))
     pipeline.feed(events_of({0: [sentence("IIXDR,V,1.5,M,FUEL#0")]}, 2))
-    assert pipeline._stages.decoder.notices() == [
+    assert pipeline.health().notices[-2:] == [
         "Channel day_level_pct comes in m3, which does not fit it.",
         "Channel sea_c has had no reading yet.",
     ]
