@@ -13,8 +13,6 @@ from edge.records.channels import BY_UNIT, FIXED_NAMES, channel, is_built_in, is
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,47}")
 # The built-in endings that are only readings. The others decide the account, the activity or the model.
 _OPEN_ENDINGS = ("_level_pct", "_load_pct", "_hours_h")
-# Engines and tanks on CAN that the config does not name get names like these.
-_AUTOMATIC = re.compile(r"(\w+_)?(engine\d+_(load_pct|hours_h)|tank\d+b?_level_pct)")
 # By the key that says where a reading is: the keys that it needs, and those that it may have.
 _SOURCES = {
     "register": (("port", "address", "type"), ("function", "byte_order", "not_available")),
@@ -87,7 +85,7 @@ def _check_name(key: str, name: str) -> None:
     if not is_channel(name):
         endings = ", ".join(entry.name[1:] for entry in BY_UNIT)
         raise BadKey(key, f"end the name with its unit, as in shaft_power_kw. Use one of: {endings}.")
-    if name in FIXED_NAMES or _AUTOMATIC.fullmatch(name):
+    if name in FIXED_NAMES:
         raise BadKey(key, "is the name of a built-in channel. Choose another.")
     if is_built_in(name) and not name.endswith(_OPEN_ENDINGS):
         fix = "For other revs, end it with _per_min." if name.endswith("_rpm") else "Choose another ending."

@@ -7,6 +7,7 @@ from msgspec import Struct
 from drivers.can.messages import J1939, NMEA2000
 from edge.config.ecus import ecu_channels
 from edge.config.load import NAME, Config
+from edge.records.channels import is_built_in
 
 MAX_UNLISTED = 32  # engines and tanks that get channels without being in the config
 # Rival claims for an address are settled in a quarter of a second. Until then, its frames may be the other device's.
@@ -64,7 +65,7 @@ class CanNames:
                 self.channels[name] = {str(quantity): each for quantity, each in ecu_channels(config, name).items()}
         self._taken = {*config.engines, *config.shafts}
         # A named channel such as tank1_level_pct keeps its name.
-        self._taken.update(name.rsplit("_", 2)[0] for name in config.channels)
+        self._taken.update(name.rsplit("_", 2)[0] for name in config.channels if is_built_in(name))
         self._has_several_buses = sum(port.protocol in (J1939, NMEA2000) for port in config.ports.values()) > 1
 
     def listed(self, port: str, protocol: str, number: int, heard_ports: Container[str]) -> str | None:

@@ -146,7 +146,7 @@ def test_the_status_says_why_a_channel_is_empty(tmp_path):
         *((f'{name} = {{ xdr = "A" }}', "end the name with its unit") for name in ("time", "power", "kw")),
         *(
             (f'{name} = {{ xdr = "A" }}', "built-in channel")
-            for name in ("depth_m", "fan_rpm", "boiler_fuel_kg_h", "x_flow_kg_h", "x_reported_l_h", "tank0_level_pct")
+            for name in ("depth_m", "fan_rpm", "boiler_fuel_kg_h", "x_flow_kg_h", "x_reported_l_h")
         ),
     ],
 )
