@@ -61,16 +61,21 @@ class Pipeline:
     def feed(self, events: list[Event]) -> list[Record]:
         """The records that these events complete."""
         records: list[Record] = []
-        start = 0
+        start, clock = 0, self._stages.clock
         for at in [at for at, event in enumerate(events) if event[1] == GATEWAY and event[2] in (BOOT, CLOCK, STOP)]:
-            records += self._advance(events[start:at])
+            records += clock.passed(self._advance(events[start:at]))
             records += self._control(events[at])
             start = at + 1
-        return records + self._advance(events[start:] if start else events)
+        return records + clock.passed(self._advance(events[start:] if start else events))
 
     def finish(self) -> list[Record]:
         """The end of the input: settle everything that is open."""
-        return [*self._drain(), *self._close_account(for_good=True), *self._close_spans()]
+        return [
+            *self._stages.clock.release(),
+            *self._drain(),
+            *self._close_account(for_good=True),
+            *self._close_spans(),
+        ]
 
     def snapshot(self) -> bytes:
         return pack(Snapshot(STATE_VERSION, self._front_id, self._stages.decoder.state.now_ms, self._stages.saved()))
@@ -145,7 +150,7 @@ class Pipeline:
     def _control(self, event: Event) -> list[Record]:
         time_ms, _, kind, payload = event
         if kind != CLOCK:
-            records = [*self._drain(), *self._close_account()]
+            records = [*self._stages.clock.release(), *self._drain(), *self._close_account()]
             if kind == BOOT:
                 self._stages.account.booted()
             return records
@@ -154,8 +159,8 @@ class Pipeline:
         # A boot may find itself before the last record: the last one ran ahead, or this one is behind.
         is_behind = not step_ms and now_ms is not None and time_ms < now_ms - 5000
         step_ms = time_ms - (now_ms or 0) if is_behind else step_ms
-        records = self._step_clock(step_ms, time_ms) if step_ms else []
-        self._stages.clock.state.clock_unverified = is_unverified
+        records = self._stages.clock.passed(self._step_clock(step_ms, time_ms)) if step_ms else []
+        records += self._stages.clock.clock_changed(time_ms // 1000, round(step_ms / 1000), not is_unverified)
         step_s = 0 if is_behind and is_unverified else round(step_ms / 1000)
         self._stages.account.clock_changed(step_s, is_verified=not is_unverified)
         return records
