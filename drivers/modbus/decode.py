@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pymodbus.framer.base import FramerRTU
 
-from drivers.flowmeters.profile import SERIAL, Profile, Read, conversion, serial_number, swap_bytes, unpacker
+from drivers.flowmeters.profile import SERIAL, Read, RegisterMap, conversion, serial_number, swap_bytes, unpacker
 
 BAD_FRAME = "bad frame"
 BAD_CRC = "bad CRC"
@@ -69,7 +69,7 @@ def _unpack_serial(layout: struct.Struct, words: bytes, offset: int) -> tuple[fl
 class BusDecoder:
     """Takes any read that covers a profile's registers, however the poller grouped them."""
 
-    def __init__(self, profiles: dict[int, Profile]) -> None:
+    def __init__(self, profiles: Mapping[int, RegisterMap]) -> None:
         self._profiles = profiles
         # A poller repeats the same few requests for ever, and healthy or idle meters the same few replies.
         self._plan = lru_cache(maxsize=256)(self._make_plan)

@@ -17,6 +17,7 @@ METER_COLUMNS = (
     "serial",  # decode: a number that changes when the meter is replaced, in the same seconds
 )
 ENGINE_COLUMNS = (
+    "sweep_s",  # decode: the time between readings of its flow; unknown if they come every second
     "expected_kg_h",  # predict: by the frozen model
     "reported_kg_h",  # reported: the engine's own figure, where it can be believed
     "reported_rpm",  # reported: the engine's own speed

@@ -37,6 +37,7 @@ EACH_SECOND = (
     Check(Cause.UNDRIVEN, 10),  # she may be in tow, so this one only raises a doubt
 )
 BIT = {check.cause: 1 << place for place, check in enumerate(EACH_SECOND)}
+OWN_WORD = Cause.ALARM, Cause.FROZEN, Cause.WARNING  # these compare a meter with nothing else
 # Too many seconds like these spoil a minute, even if they are scattered.
 LINE_BITS = BIT[Cause.WARNING] | BIT[Cause.AIR] | BIT[Cause.DRY_LINE]
 
@@ -130,6 +131,8 @@ def do_registers_differ(stretch: Stretch, plant: Plant) -> bool:
     """A meter's totaliser and its flow differ by more than the moments of reading them explain."""
     for at, meter in enumerate(plant.meters):
         allowed_kg = meter.mismatch_kg(stretch.flowed_kg[at], stretch.rough_kg[at], stretch.length_s)
+        # A slow reading of the flow may show a start only a sweep after the totaliser does.
+        allowed_kg += stretch.sweep_s * min(plant.ceiling_kg_h / 2, meter.max_flow_kg_h / 10) / 3600
         if abs(stretch.surplus_kg[at]) > allowed_kg + 0.1 * stretch.step_kg:
             return True
     return False

@@ -53,6 +53,7 @@ class Second(NamedTuple):
     density_kg_m3: float = nan  # in the supply meter, while fuel flows
     temperature_c: float = nan
     air_share: float = 0.0  # by which one meter of a pair is lighter than the other
+    sweep_s: float = 0.0  # between readings of its flow, if another master reads it less often than every second
     is_switched_off: bool = False  # its controller is silent, and nothing speaks against a stop
     reported_kg_h: float = nan  # by its own controller
     reported_total_kg: float = nan  # its counters, only in the seconds in which they were heard
@@ -105,6 +106,7 @@ class Stretch(Struct, omit_defaults=True):
     has_serials: bool = False  # every meter proved to be the same one at both ends
     unsure_kg: float = 0.0  # by how much the meters' figure may be out, beyond their accuracy
     guessed_kg: float = 0.0  # and the flow's alone, for seconds that were filled in
+    sweep_s: float = 0.0  # as in Second. Its flow is then only a rough guide beside its totalisers.
     faults: list[Cause] = []  # the checks that failed
     failed_s: int = 0  # seconds that failed a check on the lines, however briefly
     failed_kg: float = 0.0  # what a meter may have misread in them, or through a trace of air

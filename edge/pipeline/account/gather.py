@@ -25,6 +25,7 @@ from edge.pipeline.account.evidence import (
 from edge.pipeline.account.gains import share_out
 from edge.pipeline.account.own_counters import CounterState, OwnCounters
 from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.slow_flow import allow_for_slow_reading
 from edge.pipeline.account.totalisers import EVERY_S, Totalisers, TotaliserState
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.voyage.activity import MOVING_KN
@@ -33,7 +34,7 @@ from models.physics import STILL_KN
 # How long after a gap a position is waited for, and how old one before it may be.
 FIX_PATIENCE_S = 120
 _RUNNING_KG_H = 3.0
-_ALARM_BIT = checks.BIT[Cause.ALARM]
+_ALARM_BIT, _DRY_BIT = checks.BIT[Cause.ALARM], checks.BIT[Cause.DRY_LINE]
 
 
 class GatherState(Struct):
@@ -67,7 +68,7 @@ class Gatherer:
     def take(self, second: Second) -> None:
         state = self.state
         if state.next_s is not None and second.time_s > state.next_s:
-            is_brief = second.time_s - state.next_s + len(state.unknown) <= BRIEF_S
+            is_brief = second.time_s - state.next_s + len(state.unknown) <= BRIEF_S + 2 * second.sweep_s
             if is_brief and not self._count:
                 for time_s in range(state.next_s, second.time_s):
                     self._add(second._replace(time_s=time_s, reported_total_kg=nan, reported_hours_h=nan))
@@ -86,7 +87,7 @@ class Gatherer:
             self._add(second)
         else:
             state.unknown.append(second)
-            if len(state.unknown) > BRIEF_S:
+            if len(state.unknown) > BRIEF_S + 2 * second.sweep_s:
                 self.leave_unseen()
 
     def fill_in(self, following: Second | None = None) -> None:
@@ -102,6 +103,8 @@ class Gatherer:
         for second in seconds:
             stretch = self._add(second._replace(net_kg_h=net_kg_h, flows_kg_h=flows_kg_h))
             stretch.guessed_kg += (abs(net_kg_h - ends[0].net_kg_h) + 0.02 * abs(net_kg_h)) / 3600
+            if second.sweep_s:
+                allow_for_slow_reading(stretch, state.totalisers.flows, second, ends[0], ends[-1])
 
     def leave_unseen(self) -> None:
         seconds, self.state.unknown = self.state.unknown, []
@@ -243,7 +246,7 @@ class Gatherer:
             return
         since_s, least_kg_h, most_kg_h = state.unchanged or (second.time_s - 1, inf, 0.0)
         state.unchanged = since_s, min(least_kg_h, second.expected_kg_h), max(most_kg_h, second.expected_kg_h)
-        if second.time_s - since_s > 2 * BRIEF_S and checks.have_revs_moved(*state.unchanged[1:]):
+        if second.time_s - since_s > 2 * (BRIEF_S + second.sweep_s) and checks.have_revs_moved(*state.unchanged[1:]):
             self._fail_since(since_s, Cause.FROZEN)
 
     def _follow_checks(self, stretch: Stretch, second: Second) -> None:
@@ -252,13 +255,15 @@ class Gatherer:
             stretch.alarm_s += 1
             self.state.totalisers.flows.alarm_s += 1
         if second.failed & checks.LINE_BITS:
-            stretch.failed_s += 1
+            stretch.failed_s += not (second.sweep_s and second.failed & checks.LINE_BITS == _DRY_BIT)
             stretch.failed_kg += max(map(abs, second.flows_kg_h)) / 3600 if stretch.is_seen else 0.0
         for check in checks.EACH_SECOND:
+            # One slow reading stands for a whole sweep, and what it is compared with may be a sweep newer.
+            after_s = check.after_s + (0 if check.cause in checks.OWN_WORD else 1.5 * second.sweep_s)
             if not second.failed & checks.BIT[check.cause]:
                 failing_since_s.pop(check.cause, None)
-            elif second.time_s + 1 - failing_since_s.setdefault(check.cause, second.time_s) >= check.after_s:
-                self._fail_since(failing_since_s[check.cause] - check.began_s, check.cause)
+            elif second.time_s + 1 - failing_since_s.setdefault(check.cause, second.time_s) >= after_s:
+                self._fail_since(failing_since_s[check.cause] - check.began_s - round(second.sweep_s), check.cause)
 
     def _fail_since(self, since_s: int, cause: Cause) -> None:
         """Date a fault from its start."""

@@ -45,6 +45,7 @@ class _Metered(NamedTuple):
     density_kg_m3: Floats
     temperature_c: Floats
     air_share: Floats
+    sweep_s: Floats
 
 
 def seconds_of(rows: Rows, name: str, plant: Plant, consumer: Consumer, is_oil: bool) -> Iterator[Second]:
@@ -75,7 +76,7 @@ def seconds_of(rows: Rows, name: str, plant: Plant, consumer: Consumer, is_oil: 
 
 def _unmetered(length: int, engine: np.ndarray) -> _Metered:
     unknown, none, zeros = np.full(length, np.nan), np.empty((length, 0)), np.zeros(length, int)
-    return _Metered(unknown, none, none, none, none, zeros, engine, unknown, unknown, zeros.astype(float))
+    return _Metered(unknown, none, none, none, none, zeros, engine, unknown, unknown, *[zeros.astype(float)] * 2)
 
 
 def _metered(rows: Rows, name: str, plant: Plant, engine: np.ndarray, rpm: Floats, is_oil: bool) -> _Metered:
@@ -110,6 +111,7 @@ def _metered(rows: Rows, name: str, plant: Plant, engine: np.ndarray, rpm: Float
         np.where(has_density, densities_kg_m3[0], np.nan),
         temperatures_c[0],
         air_share,
+        np.nan_to_num(rows.value(f"{name}/sweep_s")),
     )
 
 

@@ -112,7 +112,8 @@ class Totalisers:
             state.waiting, state.tries = now, state.tries + 1
             return []
         waiting.serials = now.serials  # after a gap, the serial numbers may be read after the totalisers
-        gains = [self._accept(waiting, self._fault_of(waiting, now, is_explained))]
+        # Between slow readings of the flow, a burst of work looks like a jump.
+        gains = [self._accept(waiting, self._fault_of(waiting, now, is_explained and not second.sweep_s))]
         now.flows = state.flows.since(no_flows(len(now.totals_kg)))
         if is_explained:
             return [*gains, self._accept(now)]

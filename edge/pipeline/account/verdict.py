@@ -125,6 +125,8 @@ def totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Ra
         return flow, causes
     if not checks.do_registers_differ(stretch, plant):
         # A totaliser is read at some moment in its second, so while the flow changes the two differ a little.
+        if stretch.sweep_s:
+            return counted.covering(exactly(flow.kg)), causes
         return counted if counted.overlaps(exactly(flow.kg)) else counted.covering(flow), causes
     if checks.has_stalled(stretch):
         return flow, (*causes, Cause.STALLED)

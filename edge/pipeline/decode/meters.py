@@ -1,8 +1,7 @@
 """Modbus replies to each meter's readings and each engine's net flow, and to those of the other devices on a bus."""
 
 from collections.abc import Mapping
-from math import isfinite, isnan, nan
-from typing import Any, cast
+from math import inf, isfinite, isnan, nan
 
 from msgspec import Struct
 
@@ -13,6 +12,7 @@ from edge.config.buses import CHANNEL_KEY, panel_name, panels_on, register_maps
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.named import ChannelState, NamedChannel
+from edge.pipeline.decode.pace import MeterPace, Pace, hold_s
 from edge.pipeline.decode.panels import EnginePanel, panel_health
 from edge.records.channels import Quality
 from edge.records.events import TCP_RX, Event
@@ -22,7 +22,7 @@ from edge.records.status import MeterHealth
 OK, WARNING, FROZEN, ALARM = 0.0, 1.0, 2.0, 3.0
 # Flows that ramp at 50 kg/h a second and are read a second apart would show 50 kg/h of false burn.
 _MAX_SKEW_MS = 1000
-_SILENT_MS = 5000
+_SWEEP_JITTER = 1.2
 
 
 class MeteringState(Struct):
@@ -32,7 +32,9 @@ class MeteringState(Struct):
     flow_ms: dict[str, int] = {}  # when each meter's flow was last asked for
     total_ms: dict[str, int] = {}
     addresses: dict[str, int] = {}  # to know a meter again under another name
+    paces: dict[str, MeterPace] = {}
     panels: dict[str, PanelState] = {}  # by engine
+    panel_paces: dict[str, dict[str, Pace]] = {}  # by engine and quantity
 
 
 class _Meter:
@@ -50,21 +52,26 @@ class _Meter:
         consumer = next((key for key, consumer in config.consumers.items() if name in consumer.signs), None)
         self.signs = config.consumers[consumer].signs if consumer else {name: 1}
         self.net = out.slot(f"{consumer}_fuel_kg_h") if consumer else None
+        self.sweep = f"{consumer}/sweep_s" if consumer else None
         self.partners = [other for other in self.signs if other != name]
         self.totals = [
             (name, out.slot(f"{name}/total_kg"), out.slot(f"{name}/step_kg"), out.slot(f"{name}/serial"))
             for name in self.signs
         ]
 
-    def is_paired(self, asked_ms: dict[str, int], sent_ms: int, time_ms: int) -> bool:
+    def is_paired(self, asked_ms: dict[str, int], sent_ms: int, time_ms: int, slow_ms: int = 0) -> bool:
         """Note a read, and say whether the partners' last ones belong to the same sweep.
 
         A value dates from somewhere between its request and its reply, and a busy gateway can stamp a reply late.
+        With a sweep of `slow_ms`, the meters may be spread all over it. They are then paired where they are closest.
         """
         sweep_ms = sent_ms - asked_ms.get(self.name, sent_ms - _MAX_SKEW_MS)
         asked_ms[self.name] = sent_ms
+        if slow_ms:
+            most_ms = _SWEEP_JITTER * slow_ms * len(self.partners) / len(self.signs)
+            return all(sent_ms - asked_ms.get(partner, -inf) <= most_ms for partner in self.partners)
         for partner in self.partners:
-            partner_ms = asked_ms.get(partner, -_SILENT_MS)
+            partner_ms = asked_ms.get(partner, -inf)
             if time_ms - partner_ms > _MAX_SKEW_MS or 2 * abs(sent_ms - partner_ms) > sweep_ms:
                 return False
         return True
@@ -75,9 +82,7 @@ class Metering:
 
     def __init__(self, config: Config, out: Collected) -> None:
         self._meters = {(m.port, m.address): _Meter(name, config, out) for name, m in config.meters.items()}
-        self._buses = {
-            port: BusDecoder(cast(Any, maps)) for port in config.ports if (maps := register_maps(config, port))
-        }
+        self._buses = {port: BusDecoder(maps) for port in config.ports if (maps := register_maps(config, port))}
         self._panels = {
             (port, address): EnginePanel(engine, config)
             for port in self._buses
@@ -111,14 +116,19 @@ class Metering:
         if meter := self._meters.get((port, address)):
             self._take_meter(state, out, meter, registers, sent_ms, time_ms)
         elif registers and (panel := self._panels.get((port, address))):
-            panel.take(state.panels.setdefault(panel.engine, PanelState()), out, time_ms, registers)
+            now = state.panels.setdefault(panel.engine, PanelState())
+            panel.take(now, state.panel_paces.setdefault(panel.engine, {}), out, time_ms, registers)
 
     def health(self, state: MeteringState, now_ms: int) -> dict[str, MeterHealth]:
         """Of each meter, and then of each panel."""
-        health = {name: meter_health(meter, now_ms) for name, meter in state.meters.items()}
+        health = {}
+        for name, meter in state.meters.items():
+            pace = state.paces.get(name, MeterPace())
+            health[name] = meter_health(meter, now_ms, (pace.flow if pace.flow.read_ms else pace.total).sweep_ms)
         for engine in (panel.engine for panel in self._panels.values()):
             now = state.panels.get(engine, PanelState())
-            health[panel_name(engine)] = panel_health(now, _is_silent(now.heard_ms, now_ms))
+            sweep_ms = max((pace.sweep_ms for pace in state.panel_paces.get(engine, {}).values()), default=0)
+            health[panel_name(engine)] = panel_health(now, _is_silent(now.heard_ms, now_ms, sweep_ms))
         return health
 
     def _take_meter(
@@ -134,6 +144,12 @@ class Metering:
         now = state.meters[meter.name]
         now.heard_ms, was_in_alarm = time_ms, bool(now.alarms)
         has_flow, has_total = meter.device.update(now, registers)
+        pace = state.paces.get(meter.name) or state.paces.setdefault(meter.name, MeterPace())
+        if has_flow:
+            pace.flow.note(sent_ms)
+        if has_total:
+            pace.note_total(now.total_kg, sent_ms)
+        slow_ms = pace.flow.sweep_ms
         if now.alarms:
             if not was_in_alarm:
                 # The status is read after the values, so those of this sweep are already doubtful.
@@ -141,6 +157,8 @@ class Metering:
                     if slot is not None:
                         out.retract(second, slot)
             out.readings += (second, meter.health, ALARM, second, meter.flow, nan)
+            if slow_ms:
+                out.holds += (second, meter.health, hold_s(slow_ms))
             if meter.net is not None:
                 out.readings += (second, meter.net, nan)
             return
@@ -150,28 +168,36 @@ class Metering:
             out.readings += (second, meter.density, now.density_kg_m3, second, meter.temperature, now.temperature_c)
             if meter.unavailable is not None:
                 out.readings += (second, meter.unavailable, float(now.lacks_flow_or_total))
-            if meter.is_paired(state.flow_ms, sent_ms, time_ms) and meter.net is not None:
+            if slow_ms:
+                for slot in (meter.flow, meter.health, meter.density, meter.temperature, meter.unavailable):
+                    out.holds += () if slot is None else (second, slot, hold_s(slow_ms))
+            if meter.is_paired(state.flow_ms, sent_ms, time_ms, slow_ms) and meter.net is not None:
                 net_kg_h = 0.0
                 for name, sign in meter.signs.items():
                     net_kg_h += nan if state.meters[name].alarms else sign * state.meters[name].flow_kg_h
                 out.readings += (second, meter.net, net_kg_h)
+                if slow_ms and meter.sweep:
+                    sweep, for_s = out.slot(meter.sweep), hold_s(slow_ms)
+                    out.readings += (second, sweep, slow_ms / 1000)
+                    out.holds += (second, meter.net, for_s, second, sweep, for_s)
         if now.warnings and meter.net is not None:
             out.flags += (second, meter.net, Quality.SUSPECT.value)
-        if has_total and meter.is_paired(state.total_ms, sent_ms, time_ms):
+        if has_total and meter.is_paired(state.total_ms, sent_ms, time_ms, pace.total.sweep_ms):
             for name, total_slot, step_slot, serial_slot in meter.totals:
                 each = state.meters[name]
-                if not each.alarms and not isnan(each.total_step_kg):
-                    out.readings += (second, total_slot, each.total_kg, second, step_slot, each.total_step_kg)
+                total_kg = each.total_kg + state.paces.get(name, pace).counted_since_kg(each.flow_kg_h, sent_ms)
+                if not each.alarms and not isnan(each.total_step_kg + total_kg):
+                    out.readings += (second, total_slot, total_kg, second, step_slot, each.total_step_kg)
                     if not isnan(each.serial):
                         out.readings += (second, serial_slot, each.serial)
 
 
-def _is_silent(heard_ms: int | None, now_ms: int) -> bool:
-    return heard_ms is None or now_ms - heard_ms > _SILENT_MS
+def _is_silent(heard_ms: int | None, now_ms: int, sweep_ms: int) -> bool:
+    return heard_ms is None or now_ms - heard_ms > 1000 * hold_s(sweep_ms)
 
 
-def meter_health(meter: MeterState, now_ms: int) -> MeterHealth:
-    if _is_silent(meter.heard_ms, now_ms):
+def meter_health(meter: MeterState, now_ms: int, sweep_ms: int = 0) -> MeterHealth:
+    if _is_silent(meter.heard_ms, now_ms, sweep_ms):
         return MeterHealth("silent", "no reply")
     if meter.alarms or meter.is_frozen:
         return MeterHealth("alarm", "; ".join(meter.alarms.values()) or "the flow is frozen at one value")

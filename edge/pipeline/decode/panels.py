@@ -7,6 +7,7 @@ from drivers.flowmeters.panel import QUANTITIES, Panel, PanelState
 from edge.config.ecus import ecu_channels
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.pace import Pace, hold_s
 from edge.records.channels import STOPPED_RPM, channel
 from edge.records.status import MeterHealth
 
@@ -23,9 +24,13 @@ class EnginePanel:
             str(quantity): list(map(channel, names)) for quantity, names in ecu_channels(config, engine).items()
         }
 
-    def take(self, state: PanelState, out: Collected, time_ms: int, registers: Mapping[str, float]) -> None:
+    def take(
+        self, state: PanelState, paces: dict[str, Pace], out: Collected, time_ms: int, registers: Mapping[str, float]
+    ) -> None:
         state.heard_ms, second = time_ms, time_ms // 1000
         for quantity, value in self._device.update(state, registers).items():
+            pace = paces.get(quantity) or paces.setdefault(quantity, Pace())
+            pace.note(time_ms)
             for entry in self._channels[quantity]:
                 slot = out.slot(entry.name)
                 if state.alarms:  # the status may be read after the values
@@ -33,6 +38,8 @@ class EnginePanel:
                 if value < entry.low or value > entry.high:
                     state.warnings[_REGISTERS[quantity]] = f"{entry.name} reads {value:.6g}: check its scale and unit"
                 out.readings += (second, slot, value if entry.low <= value <= entry.high else nan)
+                if pace.sweep_ms:
+                    out.holds += (second, slot, max(hold_s(pace.sweep_ms), entry.max_age_s))
 
 
 def panel_health(panel: PanelState, is_silent: bool) -> MeterHealth:
