@@ -91,6 +91,9 @@ class UsualBurn:
         burn_kg_h, expected_kg_h = rows.value(f"{engine}_fuel_kg_h"), rows.value(f"{engine}/expected_kg_h")
         is_stopped = (rows.value(f"{engine}/shaft_rpm") < STOPPED_RPM) | (rows.value(f"{engine}/running") == 0)
         is_usable = ~(np.isnan(burn_kg_h) | is_stopped) & (expected_kg_h > 0)
+        # A slow master's last reading is no match for the present revs.
+        is_held = rows.flags(f"{engine}_fuel_kg_h") == Quality.HELD.value
+        is_usable &= np.isnan(rows.value(f"{engine}/sweep_s")) | ~is_held
         for name in ("expected_fuel_kg_h", *(f"{shaft}_rpm" for shaft in self._shafts)):
             # The whole vessel's model is missing while any other shaft's sensor is off.
             flags = rows.flags(name)
