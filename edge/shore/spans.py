@@ -15,16 +15,20 @@ Span = tuple[int, int]
 
 
 @cache
-def overlapping(table: Table, *columns: str, among: str = "", with_open: bool = True) -> CompoundSelect[Any]:
+def overlapping(
+    table: Table, *columns: str, among: str = "", where: str = "", with_open: bool = True
+) -> CompoundSelect[Any]:
     """Selects :vessel's spans that reach into :start_s to :end_s, in the order of their starts.
 
-    `among` names a column that must have one of the values in :among. Without `with_open`, a span that has no end is
-    found only by its start.
+    `among` names a column that must have one of the values in :among, and `where` is any further condition.
+    Without `with_open`, a span that has no end is found only by its start.
     """
     start_s, c = bindparam("start_s", type_=table.c.start_s.type), table.c
     rows = select(*(c[name] for name in columns or c.keys())).where(c.vessel == bindparam("vessel"))
     if among:
         rows = rows.where(c[among].in_(bindparam("among", expanding=True)))
+    if where:
+        rows = rows.where(text(where))
     reaches_in = or_(c.end_s.is_(None), c.end_s > start_s, c.start_s >= start_s)
     near = rows.where(c.start_s >= start_s - SHORT_SPAN_S, c.start_s < bindparam("end_s"), reaches_in)
     # Adding 0 keeps the planner from walking the vessel's whole history along the primary key, to filter or to sort.

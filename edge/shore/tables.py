@@ -101,7 +101,7 @@ class Tables:
             timeline.add(others)
             self.note(timeline.vessel, map(span_of, plain))
             self.note_timeline(timeline)
-            live = [row for row in others if may_release and not row["replay"]]
+            live = [row for row in (*others, *plain) if not row["replay"]] if others and may_release else []
             if span := self.held.vouched_for(timeline.vessel, live):
                 c = schema.held_records.c
                 for _ in self.release(

@@ -15,7 +15,7 @@ _DRIFT_SHARE = 0.02
 # Totalisers that are further apart than this much time at full power are taken for other meters'.
 _PUT_BACK_S = 6 * 3600
 _MOST_SUPPLY_PER_BURN = 10
-_LEAST_COMPARED_S, _LEAST_COMPARED_KG = 10, 0.05
+_LEAST_COMPARED_S, _LEAST_COMPARED_KG = 15, 0.05
 
 
 class Count(NamedTuple):
@@ -109,7 +109,9 @@ def relation_of(one: Interval, other: Interval, engine: Engine) -> Relation:
     shared_s = min(one.fuel.end_s, other.fuel.end_s) - max(one.fuel.start_s, other.fuel.start_s)
     due_kg = [each.counted_kg * shared_s / each.length_s for each in (one, other)]
     are_minutes = all(each.is_metered and each.length_s <= 60 for each in (one, other))
-    is_comparable = are_minutes and shared_s >= _LEAST_COMPARED_S and max(due_kg) >= _LEAST_COMPARED_KG
+    # One with no fuel may be the part of the other in which the engine was stopped.
+    compared_kg = max(due_kg) if shared_s == one.length_s == other.length_s else min(due_kg)
+    is_comparable = are_minutes and shared_s >= _LEAST_COMPARED_S and compared_kg >= _LEAST_COMPARED_KG
     # Two gateways read one pair of meters within a second or two of each other, so their minutes nearly coincide.
     is_apart = shared_kg < -slack_kg(one, other) or (is_comparable and shared_kg <= min(due_kg) / 4)
     gains_kg = [other.closing.reading_kg[name] - total_kg for name, total_kg in one.closing.reading_kg.items()]

@@ -23,6 +23,8 @@ from edge.shore.timeline.engines import ANNOUNCED_WITHIN_S, Engines
 _MAX_QUERIES = 8  # a message whose times are scattered costs no more than this many
 _GIVES_WAY = ("hole", "remainder")
 BRIEF_COLUMNS = ("vessel", "start_s", "engine", "digest", "end_s", "replay", "engines_id", "derived")
+# Of the intervals that end before an arrival starts, only derived ones can be changed by it.
+_NEAR = overlapping(fuel, *BRIEF_COLUMNS, where=f"(derived <> '' OR derived = '' AND end_s - {REACH_S} >= :start_s)")
 _key_of = itemgetter("start_s", "engine", "digest")
 
 
@@ -41,8 +43,9 @@ class StoredTimeline:
         """
         rows = list({(*_key_of(row), row["replay"]): row for row in rows}.values())
         near: dict[Any, Row] = {}
-        for span in joined(map(_searched, rows), at_most=_MAX_QUERIES):
-            near |= {_key_of(row): row for row in self._read(fuel, span, *BRIEF_COLUMNS)}
+        for start_s, end_s in joined(map(_searched, rows), at_most=_MAX_QUERIES):
+            found = read_rows(self._connection, _NEAR, {"vessel": self.vessel, "start_s": start_s, "end_s": end_s})
+            near |= {_key_of(row): row for row in found}
         live = [row for row in rows if not row["replay"] and not _is_live(near.get(_key_of(row)))]
         beaten: list[Row] = []
         if replays := [row for row in near.values() if row["replay"] and not row["derived"]]:
@@ -201,20 +204,31 @@ class _Claims:
 
 
 def _split(rows: list[Row], near: Iterable[Row]) -> tuple[list[Row], list[Row]]:
-    """An engine's rows are plain if each follows straight on from a plain one, and nothing else is near."""
-    new_ids, last, disturbed = set(map(id, rows)), dict[str, Row](), set[str]()
+    """A row is plain if it follows straight on from another, and none of its engine nearby overlaps or is derived."""
     everything = sorted([*near, *rows], key=itemgetter("start_s"))
-    is_renamed = len({row["engines_id"] for row in everything}) > 1
+    if len({row["engines_id"] for row in everything}) > 1:
+        return [], rows
+    new_ids, last = set(map(id, rows)), dict[str, Row]()
+    disturbed, broken, edge_ids = set[str](), set[str](), set[int]()
     for row in everything:
-        before, last[row["engine"]] = last.get(row["engine"]), row
-        is_new = id(row) in new_ids
-        if is_renamed or row.get("derived") or (is_new and row["end_s"] - row["start_s"] > LONGEST_RIVAL_S):
-            disturbed.add(row["engine"])
-        elif is_new or id(before) in new_ids:
-            follows = before is not None and (before["end_s"], before["replay"]) == (row["start_s"], row["replay"])
-            if not follows:
-                disturbed.add(row["engine"])
-    return [row for row in rows if row["engine"] not in disturbed], [row for row in rows if row["engine"] in disturbed]
+        engine, is_new = row["engine"], id(row) in new_ids
+        before, last[engine] = last.get(engine), row
+        is_very_long = is_new and row["end_s"] - row["start_s"] > LONGEST_RIVAL_S
+        if is_very_long or row.get("derived") or (before and before["end_s"] > row["start_s"]):
+            disturbed.add(engine)
+        elif (is_new or id(before) in new_ids) and not (before and _follows(row, before)):
+            broken.add(engine)
+            edge_ids.update((id(row), id(before)))
+    # After a break, there may also be a hole between the last of these rows and something that is stored.
+    edge_ids.update(id(last[engine]) for engine in broken)
+    plain, others = list[Row](), list[Row]()
+    for row in rows:
+        (others if row["engine"] in disturbed or id(row) in edge_ids else plain).append(row)
+    return plain, others
+
+
+def _follows(row: Row, before: Row) -> bool:
+    return bool(before["end_s"] == row["start_s"] and before["replay"] == row["replay"])
 
 
 def _searched(row: Row) -> Span:
