@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select
 from edge.history.caveats import Correction, Misdated
 from edge.history.period import Span
 from edge.shore import schema
+from edge.shore.bulk import delete_rows
 from edge.shore.record_rows import Row
-from edge.shore.spans import delete_rows, read_rows, span_of
+from edge.shore.spans import read_rows, span_of
 from edge.shore.tables import PAGE_ROWS, Tables
 from edge.shore.timeline.stored import StoredTimeline
 

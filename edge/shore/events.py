@@ -8,8 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, Table, exists, func, select, text
 
 from edge.shore import schema
+from edge.shore.bulk import delete_rows
 from edge.shore.record_rows import Row
-from edge.shore.spans import Overlaps, Span, delete_rows, joined, overlapping, read_rows, span_of
+from edge.shore.spans import Overlaps, Span, joined, overlapping, read_rows, span_of
 from edge.shore.timeline.engines import ANNOUNCED_WITHIN_S
 
 # A trip or alert whose end never came would otherwise shut out every later replay.

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Table, exists, select
 from edge.records.times import END_OF_TIME_S
 from edge.records.types import Fuel
 from edge.shore import schema
-from edge.shore.database import insert_into
+from edge.shore.bulk import insert_rows
 from edge.shore.record_rows import Row, record_of
 from edge.shore.seconds import channels_of
 from edge.shore.spans import Span, read_rows, span_of
@@ -86,7 +86,7 @@ class HeldRecords:
             for row in rows
         ]
         if held:
-            self._connection.execute(insert_into(self._connection, _HELD).on_conflict_do_nothing(), held)
+            insert_rows(self._connection, _HELD, held)
             self.vessels.update(row["vessel"] for row in rows)
 
     def vouched_for(self, vessel: str, rows: list[Row]) -> Span | None:

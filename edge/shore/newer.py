@@ -12,7 +12,7 @@ from sqlalchemy import JSON, ColumnElement, Connection, Row, Table, func, inspec
 
 from edge.records.types import Summary
 from edge.shore import schema
-from edge.shore.database import insert_into
+from edge.shore.bulk import insert_rows
 from edge.shore.record_rows import row_of
 from edge.wire.codec import check_record
 from edge.wire.messages import TIME_LIMIT_S
@@ -39,7 +39,7 @@ def keep(connection: Connection, records: Iterable[tuple[str, NewerRecord, bool]
                 "vocabulary": vocabulary,
             }
         )
-    connection.execute(insert_into(connection, _TABLE).on_conflict_do_nothing(), rows)
+    insert_rows(connection, _TABLE, rows)
 
 
 def count_unread(connection: Connection, vessel: str, start_s: int, end_s: int) -> int:

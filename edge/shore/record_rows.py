@@ -8,7 +8,8 @@ import msgspec
 from sqlalchemy import Connection, Table
 
 from edge.records.types import FUEL_KINDS, Fuel, Summary, Vessel
-from edge.shore.database import insert_into
+from edge.shore.bulk import insert_rows
+from edge.shore.database import Insert
 from edge.wire.checks import mended
 from edge.wire.newer import known_part, read_record
 
@@ -42,10 +43,11 @@ def record_of(kind: type[S], cells: Iterable[tuple[str, Any]]) -> S:
 
 def upsert_if(connection: Connection, table: Table, rows: list[Row], is_as_good: Callable[[Any], Any]) -> None:
     """A live row goes over a replayed one, and over a live one if the condition on the new row's columns holds."""
-    if rows:
-        insert = insert_into(connection, table)
+
+    def on_conflict(insert: Insert) -> Insert:
         new = insert.excluded
         changes = {column.name: new[column.name] for column in table.c if not column.primary_key}
         outranks = ~new.replay & (table.c.replay | is_as_good(new))
-        statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=outranks)
-        connection.execute(statement, rows)
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=outranks)
+
+    insert_rows(connection, table, rows, on_conflict)

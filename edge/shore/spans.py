@@ -46,13 +46,6 @@ def read_rows(connection: Connection, query: Any, parameters: Row | None = None)
     return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
-def delete_rows(connection: Connection, table: Table, rows: list[Row]) -> None:
-    if rows:
-        key = table.primary_key.columns.keys()
-        delete = table.delete().where(*(table.c[name] == bindparam(f"old_{name}") for name in key))
-        connection.execute(delete, [{f"old_{name}": row[name] for name in key} for row in rows])
-
-
 def span_of(row: Row) -> Span:
     """Of any table's row. A moment, or an open or empty span, takes up its first second."""
     start_s = row["start_s"] if "start_s" in row else row["time_s"]

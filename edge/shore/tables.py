@@ -8,13 +8,13 @@ from msgspec import json
 from sqlalchemy import ColumnElement, Connection, Table, func, select, true
 
 from edge.shore import schema
+from edge.shore.bulk import delete_rows, insert_rows
 from edge.shore.changed_days import hours_to_note
-from edge.shore.database import insert_into
 from edge.shore.events import end_orphans, write_events
 from edge.shore.held import HeldRecords
 from edge.shore.record_rows import Row, upsert_if
 from edge.shore.seconds import write_seconds
-from edge.shore.spans import Span, delete_rows, read_rows, span_of
+from edge.shore.spans import Span, read_rows, span_of
 from edge.shore.timeline.derive import LONGEST_S
 from edge.shore.timeline.stored import StoredTimeline, insert_settled
 
@@ -113,15 +113,18 @@ class Tables:
 def note_changes(connection: Connection, spans: Mapping[str, list[Span]]) -> None:
     """By vessel. Call it after the rows have been written or removed."""
     hours = [
-        {"vessel": vessel, "hour_s": hour_s}
+        {"vessel": vessel, "hour_s": hour_s, "revision": 1}
         for vessel in sorted(spans)
         for hour_s in sorted(hours_to_note(connection, vessel, spans[vessel]))
     ]
-    if hours:
-        table = schema.changed_hours
-        insert = insert_into(connection, table).values(revision=1)
-        more = {"revision": table.c.revision + 1}
-        connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=more), hours)
+    table = schema.changed_hours
+    more = {"revision": table.c.revision + 1}
+    insert_rows(
+        connection,
+        table,
+        hours,
+        lambda insert: insert.on_conflict_do_update(index_elements=table.primary_key, set_=more),
+    )
 
 
 def _is_minute_as_good(new: Any) -> Any:

@@ -3,9 +3,10 @@
 from sqlalchemy import Connection, and_, exists, select, text
 
 from edge.shore import schema
+from edge.shore.bulk import delete_rows
 from edge.shore.held import is_misdated, latest_true_s
 from edge.shore.record_rows import Row
-from edge.shore.spans import delete_rows, read_rows, span_of
+from edge.shore.spans import read_rows, span_of
 from edge.shore.tables import PAGE_ROWS, TABLES, Tables
 from edge.shore.timeline.stored import BRIEF_COLUMNS, StoredTimeline
 

@@ -13,10 +13,10 @@ from sqlalchemy import Connection, Table, select, text
 
 from edge.records.times import END_OF_TIME_S
 from edge.records.types import Fuel, Vessel
-from edge.shore.database import insert_into
+from edge.shore.bulk import delete_rows, insert_rows
 from edge.shore.record_rows import Row, record_of, row_of
 from edge.shore.schema import IS_DERIVED, IS_LONG_SPAN, fuel, overlapped_fuel, vessel_records
-from edge.shore.spans import Overlaps, Span, delete_rows, joined, overlapping, read_rows
+from edge.shore.spans import Overlaps, Span, joined, overlapping, read_rows
 from edge.shore.timeline.derive import LONGEST_RIVAL_S, LONGEST_S, REACH_S, settle
 from edge.shore.timeline.engines import ANNOUNCED_WITHIN_S, Engines
 
@@ -65,8 +65,7 @@ class StoredTimeline:
 
     def add(self, rows: list[Row]) -> None:
         """Whole rows, which `sort_out` has let through."""
-        if live := [row for row in rows if not row["replay"]]:
-            self._connection.execute(insert_into(self._connection, overlapped_fuel).on_conflict_do_nothing(), live)
+        insert_rows(self._connection, overlapped_fuel, [row for row in rows if not row["replay"]])
         if replays := [row | {"derived": ""} for row in rows if row["replay"]]:
             self._insert(replays)
         self.resettle(rows)
@@ -174,8 +173,7 @@ class StoredTimeline:
 
 def insert_settled(connection: Connection, rows: list[Row]) -> None:
     """One with the same key can only be there if release 0.1.0 has just stored it. It is settled at the next start."""
-    if rows:
-        connection.execute(insert_into(connection, fuel).on_conflict_do_nothing(), rows)
+    insert_rows(connection, fuel, rows)
 
 
 class _Claims:
