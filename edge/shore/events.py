@@ -98,7 +98,7 @@ def _gone_at_s(table: Table) -> Any:
     )
     # Its end has come, but with a false date.
     misdated = select(func.min(held.held_s)).where(
-        held.vessel == event.vessel, held.start_s == event.start_s, held.home == table.name, held.correction.is_(None)
+        held.vessel == event.vessel, held.start_s == event.start_s, held.home == table.name
     )
     return func.coalesce(gone.correlate(table).scalar_subquery(), misdated.correlate(table).scalar_subquery())
 

@@ -90,6 +90,8 @@ def test_a_gateway_that_boots_on_a_false_date_still_says_what_she_is_and_ends_he
     alert = Alert("long_idle", "", now_s, "Idle")
     arrive(store, [vessel_record(now_s + 400 * DAY_S), alert], now_s)
     arrive(store, [replace(alert, end_s=now_s + 400 * DAY_S)], now_s + 70)
+    store.correct("tug-01", "removed", (now_s + 399 * DAY_S, now_s + 401 * DAY_S), "A", "B")
+    arrive(store, [alert, vessel_record(now_s)], now_s + 80)
     assert list(store.records("tug-01")) == [vessel_record(now_s), replace(alert, end_s=now_s + 70)]
 
 
