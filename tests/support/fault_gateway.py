@@ -77,6 +77,10 @@ class Pc:
     def held(self):
         return self.disk / "held"
 
+    @property
+    def has_heard(self):
+        return self.held.exists() and '"heard"' in self.held.read_text()
+
     def start(self, boot):
         self._pipe, theirs = PROCESSES.Pipe()
         arguments = (theirs, self.name, self.config, self.made, self.held, boot, self._now)

@@ -220,7 +220,11 @@ def _fuel_breaches(case, engine):
     if (least_kg := sum(fuel.fuel_low_kg or 0 for fuel in intervals)) > truth.burnt_kg[engine][-1] + ROUNDING_KG:
         yield "counted twice", f"at least {least_kg:.3f} kg on all dates, and {truth.burnt_kg[engine][-1]:.3f} burnt"
     is_counted, kinds_kg, booked_kg, _ = figures(case, engine)
-    if is_counted and abs(booked_kg - kinds_kg.total()) > WORST_ERROR * kinds_kg.total() + WORST_ERROR_KG:
+    # Fuel that was published on a false date and taken out is missing on its true one.
+    own = (fact for fact in set(case.made) if fact[0] == f"fuel {engine}")
+    apart_kg = sum(fuel_kg for kind, at_s, (_, _, fuel_kg, *_) in own if case.is_rightly_kept_apart(kind, at_s))
+    allowed_kg = WORST_ERROR * kinds_kg.total() + WORST_ERROR_KG
+    if is_counted and not -allowed_kg - apart_kg <= booked_kg - kinds_kg.total() <= allowed_kg:
         yield "far from the truth", f"{booked_kg:.3f} kg booked, and {kinds_kg.total():.3f} burnt"
     whole = max(dated[0].start_s, truth.start_s), min(reach_s, truth.end_s)
     for start_s, end_s in (whole, *_random_periods(Random(f"{truth.start_s} {engine}"), *whole)):

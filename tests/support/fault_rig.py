@@ -124,7 +124,7 @@ class Rig(ExitStack):
         super().__init__()
         self.folder, self.setup, self.databases, self._chance = folder, setup, databases, chance
         self.now = PROCESSES.RawValue("q", RUN_START_S)
-        self.failures, self.voyages, self.pcs, self.scrapped = [], [], [], set()
+        self.failures, self.voyages, self.pcs = [], [], []
         self.db, self.shore = databases.new(), None
         self._ntp_from_s = 0 if setup.has_ntp else END_OF_TIME_S
         self._numbers = count(1)
@@ -200,19 +200,18 @@ class Rig(ExitStack):
         began_s, now_s = time.monotonic(), self.now.value
         error_s = self._latest("gps error", 0)
         heard = {voyage: voyage.sail(error_s if voyage is self.pc.voyage else 0) for voyage in self.voyages}
-        for pc in self.pcs:
-            is_due = pc not in self._conditions["off"] and now_s >= self._restart_at_s.get(pc, 0)
-            if is_due and not pc.is_running and pc not in self.scrapped:
-                self._boot(pc, error_s)
+        due = (pc for pc in self.pcs if pc not in self._conditions["off"] and now_s >= self._restart_at_s.get(pc, 0))
+        for pc in (started := [pc for pc in due if not pc.is_running]):
+            self._boot(pc, error_s)
         running = [pc for pc in self.pcs if pc.is_running]
         for pc in running:
             pc.tell("hear", [(second, [] if pc.is_deaf else events) for second, events in heard[pc.voyage]])
         for pc in running:
             with self._watching(pc):
                 pc.answer()
-                may_be_misdated = self.is_misled and pc.voyage is self.pc.voyage and now_s <= self._ntp_from_s
-                if not (pc.is_deaf or self._boots[pc].is_read_only or may_be_misdated):
-                    pc.note_heard(now_s, now_s + TICK_S)
+                if self._knows_the_time(pc, error_s) and not (pc.is_deaf or self._boots[pc].is_read_only):
+                    # The second in which it starts is not whole.
+                    pc.note_heard(now_s + (pc in started), now_s + TICK_S)
         self.now.value += TICK_S
         time.sleep(max(began_s + _LEAST_TICK_S - time.monotonic(), 0))
 
@@ -235,12 +234,20 @@ class Rig(ExitStack):
     def _case(self, voyage, store):
         pcs = [pc for pc in self.pcs if pc.voyage is voyage]
         made = [fact for pc in pcs for fact in read_facts(pc.made)]
-        held = [fact for pc in pcs if pc not in self.scrapped for fact in read_facts(pc.held)]
+        held = [fact for pc in pcs for fact in read_facts(pc.held)]
         brokered = {at_s for vessel, at_s in self._brokered if vessel == voyage.id}
         with store.engine.connect() as connection:
             query = select(held_records.c.home, held_records.c.start_s).where(held_records.c.vessel == voyage.id)
             kept_apart = {(_KINDS_BY_TABLE.get(table), at_s) for table, at_s in connection.execute(query)}
         return Case(voyage.truth, made, held, brokered, list(store.records(voyage.id)), kept_apart)
+
+    def _knows_the_time(self, pc, gps_error_s):
+        """Whether its rows can be asked to have the true date. Those with a false one must still get ashore."""
+        if pc.voyage is not self.pc.voyage or self.now.value > self._ntp_from_s:
+            return True
+        # A PC that has never heard the true time cannot tell whether its own clock or the GPS is wrong.
+        is_untried = gps_error_s and not pc.has_heard
+        return not (self.is_misled or is_untried)
 
     def _latest(self, name, default=None):
         return next(reversed(self._conditions[name]), default)

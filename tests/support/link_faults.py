@@ -333,7 +333,7 @@ def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)
         rig.note("the faults are over")
         _sail(rig, 60)
         rig.synchronise()
-        _sail(rig, 2 * PENDING_S)
+        _sail(rig, PENDING_S + 120)
         cases = _await(rig, lambda case: not breaches(case))
     for vessel, case in cases.items():
         (folder / f"{vessel}.txt").write_text("".join(listing(case)))
