@@ -66,7 +66,7 @@ class Master:
         self.report = report
         self._port = port
         self.timeout_s = timeout_s or DEFAULT_TIMEOUT_S[framing]
-        self.late_replies = 0  # on Modbus TCP, where they can be told from noise
+        self.late_answerers: set[int] = set()  # on Modbus TCP, where a late reply still says whose it is
         self._is_timeout_fixed = timeout_s is not None
         self._character_s = port.endpoint.character_s if port.endpoint.scheme == "serial" else 0.0
         # The serial line standard: 3.5 characters of silence between frames, and never under 1.75 ms.
@@ -181,7 +181,9 @@ class Master:
     def _take_late(self, frame: bytes) -> None:
         self.report("junk", frame)
         if (sent_s := self._unanswered_s.pop(frame[:2], None)) is not None:
-            self.late_replies += 1
+            address, function, code = frame[_TCP_HEADER_BYTES:][:3]
+            if not (function & 0x80 and code in (BUSY, *GATEWAY_EXCEPTIONS)):
+                self.late_answerers.add(address)
             if not self._is_timeout_fixed:
                 self.timeout_s = min(max(self.timeout_s, 1.2 * (time.monotonic() - sent_s)), _LONGEST_TIMEOUT_S)
 

@@ -14,8 +14,9 @@ from rich.text import Text
 from drivers.ports.endpoint import Endpoint, Parity
 from edge.config.load import load_config
 from edge.errors import UserError
+from edge.tools.commission.finding import STABLE_NAMES, Finding, Hints, config_section
 from edge.tools.commission.listening import Show
-from edge.tools.commission.probe import STABLE_NAMES, Finding, Hints, config_section, probe_configured, probe_port
+from edge.tools.commission.probe import probe_configured, probe_port
 
 _LIMITS = {"seconds": (0.1, 3600), "baud": (300, 4_000_000), "timeout": (0.02, 3), "register": (0, 65_534)}
 
@@ -24,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("ports", nargs="*", metavar="PORT", help="a device path, tcp://host:port or udp://host:port")
     add("--config", type=Path, metavar="FILE", help="instead, read this config's ports and meters as they are set")
-    add("--seconds", type=float, default=5.0, help="how long to watch an NMEA port (default: 5)")
+    add("--seconds", type=float, help="how long to listen (default: 5 for NMEA, 32 for a master to speak)")
+    add("--listen-only", action="store_true", help="send nothing, even if the port is silent")
     add("--baud", type=int, help="try only this rate")
     add("--parity", choices=get_args(Parity), help="Modbus: try only this parity")
     add("--addresses", metavar="LIST", help="Modbus: ask only these, such as 1-6,247")
@@ -47,9 +49,8 @@ def run(args: Namespace) -> int:
 
 
 def _configured(args: Namespace) -> list[Callable[[Show], Finding]]:
-    if args.ports or any(
-        getattr(args, key) is not None for key in ("baud", "parity", "addresses", "timeout", "register")
-    ):
+    options = ("baud", "parity", "addresses", "timeout", "register")
+    if args.ports or args.listen_only or any(getattr(args, key) is not None for key in options):
         raise UserError("--config says where and how to read. It goes only with --seconds.")
     config = load_config(args.config)
     if not config.ports:
@@ -64,7 +65,10 @@ def _unknown(args: Namespace) -> list[Callable[[Show], Finding]]:
         raise UserError(f"name the ports to probe, or give --config. USB serial adapters here:{adapters or ' none.'}")
     addresses = None if args.addresses is None else _addresses(args.addresses)
     hints = Hints(args.seconds, args.baud, args.parity, addresses, args.timeout, args.register)
-    return [partial(probe_port, _endpoint(url), n, hints) for n, url in enumerate(dict.fromkeys(args.ports), 1)]
+    endpoints = [_endpoint(url)._replace(is_listen_only=args.listen_only) for url in dict.fromkeys(args.ports)]
+    if 0 in (addresses or ()) and any(endpoint.scheme == "serial" for endpoint in endpoints):
+        raise UserError("--addresses: on a serial line 0 is the broadcast address. Ask from 1 to 255.")
+    return [partial(probe_port, endpoint, number, hints) for number, endpoint in enumerate(endpoints, 1)]
 
 
 def _endpoint(url: str) -> Endpoint:
@@ -80,9 +84,10 @@ def _addresses(text: str) -> list[int]:
     addresses: list[int] = []
     for part in text.split(","):
         found = re.fullmatch(r"\s*(\d{1,3})\s*(?:-\s*(\d{1,3})\s*)?", part)
-        first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
-        # 0 is the broadcast address.
-        if not 1 <= first <= last <= 255:
-            raise UserError(f"--addresses: {part!r} is not an address from 1 to 255, or a range such as 1-6.")
+        first, last = (int(found[1]), int(found[2] or found[1])) if found else (-1, -1)
+        if not 0 <= first <= last <= 255:
+            raise UserError(
+                f"--addresses: {part!r} is not an address from 1 to 255, 0 on Modbus TCP, or a range such as 1-6."
+            )
         addresses += range(first, last + 1)
     return list(dict.fromkeys(addresses))

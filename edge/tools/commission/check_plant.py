@@ -10,9 +10,11 @@ from edge.config.load import Config
 from edge.records.types import Floats
 from edge.tools.commission.check_signals import (
     FLOWING_KG_H,
+    check_controllers,
     check_direction,
     check_health,
     check_ports,
+    check_reads,
     check_shafts,
     check_unit,
     is_backwards,
@@ -31,14 +33,17 @@ Finding = tuple[Verdict, str]
 
 
 def check_installation(trial: Trial, config: Config) -> list[Result]:
-    return [*check_ports(trial, config), *check_shafts(trial, config), *_Plant(trial, config).results()]
+    checks = check_ports, check_reads, check_shafts, check_controllers
+    return [*(result for check in checks for result in check(trial, config)), *_Plant(trial, config).results()]
 
 
 class _Plant:
     def __init__(self, trial: Trial, config: Config) -> None:
         self._trial, self._config = trial, config
         self._shafts = Shafts(trial, config)
-        self._driving = {name: consumer.shafts for name, consumer in config.consumers.items() if consumer.shafts}
+        self._driving = {
+            name: consumer.shafts for name, consumer in config.consumers.items() if consumer.shafts and consumer.signs
+        }
         self._alone = {name: self._shafts.only(shafts) for name, shafts in self._driving.items()}
 
     def results(self) -> Iterator[Result]:
@@ -53,7 +58,7 @@ class _Plant:
                 unsound.add(meter)
         for name, consumer in config.consumers.items():
             checks = {"pair": self._pair, "balance": self._balance} if len(consumer.signs) > 1 else {}
-            if consumer.role != "auxiliary":
+            if consumer.signs and consumer.role != "auxiliary":
                 checks |= {"side": self._side, "burn": self._burn}
             blocker = ", ".join(sorted(unsound & consumer.signs.keys()))
             for check, find in checks.items():

@@ -7,19 +7,23 @@ import numpy as np
 
 from drivers.flowmeters.profile import UNITS
 from drivers.nmea0183.decode import GOOD, OTHER
+from edge.config.buses import device_names, register_maps
+from edge.config.ecus import ecu_channels
 from edge.config.load import Config
 from edge.pipeline.decode.meters import OK
 from edge.tools.commission.seconds import ENOUGH_S, despiked, level, minute_levels
 from edge.tools.commission.sheet import Result
 from edge.tools.commission.trial import Trial
+from edge.tools.commission.unasked import lack_text, unasked
 
 _HEARD_SHARE = 0.95
 _FAULTY_SHARE = 0.02
 FLOWING_KG_H = 1.0
 # Totalisers are dated to the second, so a minute's comparison can be 2% out. Litres for kilograms would be 18%.
-_AGREEMENT = 0.05
+_AGREEMENT, _AGREEMENT_PER_SWEEP_S = 0.05, 0.002
 _MIN_STEPS = 50  # of a totaliser, before its rounding stops mattering
 _MAX_TOTAL_GAP_S = 120
+_MIN_SWEEPS = 12  # of a slow master, before the moments of its readings stop mattering
 
 
 def check_ports(trial: Trial, config: Config) -> Iterator[Result]:
@@ -32,6 +36,41 @@ def check_ports(trial: Trial, config: Config) -> Iterator[Result]:
             yield Result("port", port, "pass", detail)
         else:
             yield Result("port", port, "fail", f"{detail}. Look into it with `edge probe --config`.")
+
+
+def check_reads(trial: Trial, config: Config) -> Iterator[Result]:
+    """On a bus that another master polls, we have only what it asks for."""
+    for port, settings in config.ports.items():
+        if not (settings.listen_only or any(port == heard_on for heard_on, _ in trial.reads)):
+            continue
+        names = device_names(config, port)
+        for address, profile in register_maps(config, port).items():
+            lacking = unasked(profile, trial.reads.get((port, address), ()))
+            if len(lacking) == len(profile.registers):
+                detail = f"the bus's master never asks address {address} for any of its registers."
+                yield Result("read", names[address], "fail", f"{detail} See what it reads with `edge probe --config`.")
+            elif lacking:
+                lacks = "; nor for ".join(lack_text(profile, name) for name in lacking)
+                detail = f"the bus's master never asks for {lacks}. Have it read them, or drop them from the config."
+                yield Result("read", names[address], "fail", detail)
+            elif settings.listen_only:
+                yield Result("read", names[address], "pass", "the other master asks for all its registers")
+
+
+def check_controllers(trial: Trial, config: Config) -> Iterator[Result]:
+    """A controller is silent with its ignition off, so any time will do."""
+    for name, engine in config.engines.items():
+        if engine.ecu:
+            rate_l_h = np.concatenate([trial.column(each) for each in ecu_channels(config, name)["reported_l_h"]])
+            if np.isnan(rate_l_h).all():
+                detail = (
+                    f"no fuel rate came from id {engine.ecu.id} on {engine.ecu.port}. Check that, and the ignition."
+                )
+                yield Result("ecu", name, "untested" if engine.signs else "fail", detail)
+            elif highest_l_h := float(np.nanmax(rate_l_h)):
+                yield Result("ecu", name, "pass", f"it reported up to {highest_l_h:.1f} L/h")
+            else:
+                yield Result("ecu", name, "untested", "it was heard, but reported no burn. Run the engine.")
 
 
 def check_shafts(trial: Trial, config: Config) -> Iterator[Result]:
@@ -56,7 +95,11 @@ def check_shafts(trial: Trial, config: Config) -> Iterator[Result]:
 def check_health(trial: Trial, meter: str) -> Result:
     health = trial.column(f"{meter}/health")
     lacks_flow = (health == OK) & np.isnan(trial.column(f"{meter}_flow_kg_h"))
-    share, unwell_s = float(np.mean(~np.isnan(health))), int(np.sum((health > OK) | lacks_flow))
+    # It takes two sweeps to learn another master's pace.
+    share, unwell_s = (
+        float(np.mean(~np.isnan(health[min(2 * trial.sweep_s, len(health) // 2) :]))),
+        int(np.sum((health > OK) | lacks_flow)),
+    )
     if share < _HEARD_SHARE:
         return Result("health", meter, "fail", f"answered {share:.0%} of the time. Try `edge probe --config`.")
     if unwell_s > _FAULTY_SHARE * len(health):
@@ -86,6 +129,10 @@ def check_unit(trial: Trial, config: Config, meter: str) -> Result:
     registers = config.profiles[meter].registers
     if not any(name.endswith("_total") for name in registers):
         return Result("unit", meter, "untested", "it has no totaliser. Compare its flow with its own display.")
+    settings = config.meters[meter]
+    reads = trial.reads.get((settings.port, settings.address))
+    if reads and any(name.endswith("_total") for name in unasked(config.profiles[meter], reads)):
+        return Result("unit", meter, "untested", "its totaliser is not read. Compare its flow with its own display.")
     if not (spans := list(_flow_and_total_kg(trial, meter))):
         return Result("unit", meter, "untested", "too little passed for its totaliser to show. Run the engine longer.")
     # The median of several spans is not moved by a reset or an alarm in one of them.
@@ -93,7 +140,7 @@ def check_unit(trial: Trial, config: Config, meter: str) -> Result:
     if not counted_kg:
         return Result("unit", meter, "fail", f"its totaliser stood still while {summed_kg:.3g} kg passed. Start it.")
     ratio = summed_kg / counted_kg
-    if abs(ratio - 1) <= _AGREEMENT:
+    if abs(ratio - 1) <= _AGREEMENT + _AGREEMENT_PER_SWEEP_S * trial.sweep_s:
         return Result("unit", meter, "pass", f"flow is {ratio:.3f} times the totaliser's gain")
     hints = [
         f"{name} is really in {unit}"
@@ -123,6 +170,9 @@ def _flow_and_total_kg(trial: Trial, meter: str) -> Iterator[tuple[float, float]
     span = np.zeros(3)
     for piece, step in zip(np.c_[passed_kg, gained_kg, seconds][usable], step_kg[read[1:]][usable], strict=True):
         span += piece
-        if span[2] >= ENOUGH_S and max(abs(span[0]), abs(span[1])) >= _MIN_STEPS * step:
+        if (
+            span[2] >= max(ENOUGH_S, _MIN_SWEEPS * trial.sweep_s)
+            and max(abs(span[0]), abs(span[1])) >= _MIN_STEPS * step
+        ):
             yield float(span[0]), float(span[1])
             span[:] = 0

@@ -18,7 +18,7 @@ UNKNOWN_UNIT = "?"  # no config loads until it is replaced
 # Decoding in these units leaves a number as the meter sent it.
 _AS_SENT = {"mass_flow": "kg/h", "mass_total": "kg", "temperature": "C", "density": "kg/m3"}
 _ANY_FUEL_KG_M3 = 850.0
-_SAMPLES, _SAMPLE_GAP_S = 5, 0.7
+_SAMPLES = 5
 _STEADY_SHARE = 0.0006
 
 
@@ -53,15 +53,18 @@ class Guess:
         read = self.base.read_of(self.base.registers["density"])
         return read._replace(address=read.address + self.offset)
 
-    def view(self, line: MeterLine) -> View:
+    @property
+    def profile(self) -> Profile:
         units = _AS_SENT | {"density": self.density_unit or "kg/m3"}
         registers = {
             name: replace(register, address=register.address + self.offset, unit=register.unit or units.get(name))
             for name, register in self.base.registers.items()
         }
         words = self.max_read_words or self.base.max_read_words
-        profile = replace(self.base, registers=registers, byte_order=self.byte_order, max_read_words=words)
-        return line.view(profile, _ANY_FUEL_KG_M3)
+        return replace(self.base, registers=registers, byte_order=self.byte_order, max_read_words=words)
+
+    def view(self, line: MeterLine) -> View:
+        return line.view(self.profile, _ANY_FUEL_KG_M3)
 
     def config_keys(self) -> dict[str, object]:
         """The density proves its own unit. The others that are set at the keypad are never guessed."""
@@ -115,7 +118,11 @@ def _score(line: MeterLine, guess: Guess) -> tuple[bool, ...]:
     temperature = view.values.get("temperature", 0.0)
     # At the keypad it may be in kelvin or Fahrenheit. Next to zero is what a wrong register most often gives.
     highest = 450 if "temperature" in guess.keypad_quantities else 160
-    return abs(temperature) > 0.5 and -30 < temperature < highest, not view.failures, not view.status_alarms
+    return (
+        abs(temperature) > 0.5 and -30 < temperature < highest,
+        not (view.failures or view.lacks_flow),
+        not view.status_alarms,
+    )
 
 
 def _steadiest(line: MeterLine, guesses: list[Guess]) -> list[Guess]:
@@ -126,8 +133,7 @@ def _steadiest(line: MeterLine, guesses: list[Guess]) -> list[Guess]:
     samples: list[list[bytes]] = [[] for _ in guesses]
     for sample in range(_SAMPLES):
         if sample:
-            line.master.wait(_SAMPLE_GAP_S)
-            line.forget()
+            line.next_sample()
         for guess, seen in zip(guesses, samples, strict=True):
             if (reply := line.read(guess.density_read)).outcome == "data":
                 seen.append(reply.data)
@@ -142,5 +148,5 @@ def _steadiest(line: MeterLine, guesses: list[Guess]) -> list[Guess]:
 def _by_registers_alone(line: MeterLine) -> Guess | None:
     """A meter that is empty or in alarm has no density. It may still be the only make to have all these registers."""
     guesses = [Guess(name, 0, profile.byte_order, None) for name, profile in built_in().items()]
-    fitting = [g for g in guesses if line.read(g.density_read).outcome == "data" and not g.view(line).failures]
+    fitting = [g for g in guesses if line.read(g.density_read).outcome == "data" and g.view(line).is_whole]
     return fitting[0] if len(fitting) == 1 else None

@@ -4,21 +4,29 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import isfinite
+from math import inf, isfinite
 
-from drivers.modbus.master import Master
+from drivers.modbus.master import MIN_TRAFFIC_BYTES
 from drivers.nmea0183.decode import BAD_CHECKSUM, GOOD, NOT_NMEA, OTHER, decode_line
 from drivers.nmea0183.framer import LineFramer
-from drivers.ports.endpoint import Endpoint
+from drivers.ports.endpoint import Endpoint, Parity
 from drivers.ports.port import Port
+from edge.tools.commission.traffic import Traffic
 
 Show = Callable[[str], None]  # replaces the live view
 
 BAUDS = (4800, 38400, 9600, 19200, 115200, 57600, 2400, 1200)
-# Instruments and pollers speak at least every second or two.
-_SILENCE_S, _TRIAL_S = 3.0, 2.2
+_MODBUS_BAUDS = (19200, 9600, 38400)
+# Instruments speak at least every second or two. An alarm system may read its meters only every 30 s.
+SILENCE_S, SLOW_SILENCE_S = 3.0, 32.0
+_TRIAL_S = 2.2  # from the first bytes, for them to make sense
+_NMEA_WATCH_S = 5.0
+_BUS_WATCH_S, _LONGEST_BUS_WATCH_S = 12.0, 100.0  # a master may read totalisers less often than flows
+_GARBLED_SHARE = 0.1
+_MAX_LINES = 32
 _GLANCE_S = 0.1
 _MAX_KINDS = 60
+_LONGEST_FRAME_BYTES = 256  # the first may have been cut
 
 
 @dataclass
@@ -29,6 +37,7 @@ class Heard:
     last_s: float
     outcomes: Counter[str] = field(default_factory=Counter)
     readings: dict[str, float] = field(default_factory=dict)
+    lines: dict[str, None] = field(default_factory=dict)  # the first few, because XDR takes turns among its transducers
 
 
 class Survey:
@@ -38,7 +47,8 @@ class Survey:
         self.endpoint = endpoint
         self.sentences: dict[str, Heard] = {}
         self.bytes = 0
-        self.has_master = False
+        self.traffic = Traffic()
+        self.busy_since_s: float | None = None  # its age when more than a glitch had come
         self._framer = LineFramer()
         self._began_s = time.monotonic()
 
@@ -51,6 +61,21 @@ class Survey:
         """Noise can pass for one sentence that we do not read, but hardly for the same one twice."""
         return any(heard.outcomes[GOOD] or heard.outcomes.total() > 1 for heard in self.sentences.values())
 
+    @property
+    def has_master(self) -> bool:
+        return self.traffic.has_master and not self.is_nmea
+
+    @property
+    def is_garbled(self) -> bool:
+        return self.traffic.junk_bytes > max(_GARBLED_SHARE * self.bytes, _LONGEST_FRAME_BYTES)
+
+    def other_readings(self) -> list[str]:
+        """What the sentences that we do not use hold, as keys for [channels.<name>]."""
+        from drivers.nmea0183.fields import describe  # only now is pynmea2 needed
+
+        lines = describe(line for _, heard in sorted(self.sentences.items()) for line in heard.lines)
+        return ["Other readings, for [channels.<name>]:", *lines] if lines else []
+
     def count(self, outcome: str) -> int:
         return sum(heard.outcomes[outcome] for heard in self.sentences.values())
 
@@ -61,6 +86,10 @@ class Survey:
     def take(self, data: bytes) -> None:
         now_s = time.monotonic()
         self.bytes += len(data)
+        if self.busy_since_s is None and self.bytes >= MIN_TRAFFIC_BYTES:
+            self.busy_since_s = self.age_s
+        if not self.is_nmea:
+            self.traffic.take(data, now_s)
         for line in self._framer.feed(data)[0]:
             for sentence in decode_line(line):
                 is_known = sentence.address in self.sentences
@@ -69,6 +98,10 @@ class Survey:
                     heard.last_s = now_s
                     heard.outcomes[sentence.outcome] += 1
                     heard.readings.update(sentence.readings)
+                    if (sentence.outcome == OTHER or sentence.address.endswith("XDR")) and len(
+                        heard.lines
+                    ) < _MAX_LINES:
+                        heard.lines[line] = None
 
     def table(self) -> list[str]:
         lines = ["Sentence  Count  Per s  Bad checksum  Other faults  Age s  Latest"]
@@ -84,27 +117,50 @@ class Survey:
         return lines
 
 
-def survey_port(endpoint: Endpoint, bauds: tuple[int, ...], watch_s: float, show: Show) -> Survey:
-    """Try each baud rate until what is heard makes sense. Sends nothing. Raises PortError."""
-    first = _listen(endpoint._replace(baud=bauds[0]), _SILENCE_S, watch_s, show)
-    # Traffic at any other rate would have come through as garbage, so silence is silence at all of them.
-    if first.bytes and not (first.is_nmea or first.has_master) and endpoint.scheme == "serial":
-        for baud in bauds[1:]:
-            survey = _listen(endpoint._replace(baud=baud), _TRIAL_S, watch_s, show)
-            if survey.is_nmea or survey.has_master:
-                return survey
-    return first
+def settings_to_try(endpoint: Endpoint, baud: int | None, parity: Parity | None) -> list[Endpoint]:
+    """The likeliest first. The parity bit is not checked, so even parity also hears odd."""
+    if endpoint.scheme != "serial":
+        return [endpoint]
+    settings = [(each, parity or "none") for each in ([baud] if baud else BAUDS)]
+    settings += [] if parity else [(each, "even") for each in ([baud] if baud else _MODBUS_BAUDS)]
+    return [endpoint._replace(baud=each_baud, parity=each_parity) for each_baud, each_parity in settings]
 
 
-def _listen(endpoint: Endpoint, trial_s: float, watch_s: float, show: Show) -> Survey:
-    with Port(endpoint) as port:
-        survey = Survey(endpoint)
-        master = Master(port, report=lambda _, heard: survey.take(heard))
-        while survey.age_s < (watch_s if survey.is_nmea else min(trial_s, watch_s)) and not survey.has_master:
-            if survey.is_nmea:
-                survey.take(port.read(_GLANCE_S))
-            else:
-                survey.has_master = master.listen(_GLANCE_S) == "master"
-            at = f" at {endpoint.baud} baud" if endpoint.scheme == "serial" else ""
-            show("\n".join([f"Listening to {endpoint.url}{at}", *(survey.table() if survey.is_nmea else [])]))
+def survey_port(settings: list[Endpoint], silence_s: float, watch_s: float | None, show: Show) -> Survey:
+    """Try each setting until what is heard makes sense. Sends nothing. Raises PortError.
+
+    `watch_s` is how long the user wants each to be listened to. Otherwise a port is silent after `silence_s`.
+    """
+    surveys: list[Survey] = []
+    for endpoint in settings:
+        # Garbled frames at one rate call for its other parity, and no other rate.
+        if (best := next((each for each in surveys if each.has_master), None)) and best.endpoint.baud != endpoint.baud:
+            continue
+        survey = _listen(endpoint, watch_s or silence_s, watch_s, show)
+        if survey.is_nmea or (survey.has_master and not survey.is_garbled):
+            return survey
+        surveys.append(survey)
+        # Traffic at any other rate would have come through as garbage, so silence is silence at all of them.
+        if surveys[0].bytes < MIN_TRAFFIC_BYTES:
+            break
+    return next((each for each in surveys if each.has_master), surveys[0])
+
+
+def _listen(endpoint: Endpoint, silence_s: float, watch_s: float | None, show: Show) -> Survey:
+    with Port(endpoint._replace(is_listen_only=True)) as port:
+        survey, shown_s = Survey(endpoint), -_GLANCE_S
+        while survey.age_s < _enough_s(survey, silence_s, watch_s):
+            survey.take(port.read(_GLANCE_S))
+            if survey.age_s - shown_s >= _GLANCE_S:
+                shown_s, at = survey.age_s, f" at {endpoint.baud} baud" if endpoint.scheme == "serial" else ""
+                heard = survey.table() if survey.is_nmea else survey.traffic.table() if survey.has_master else []
+                show("\n".join([f"Listening to {endpoint.url}{at}, for {shown_s:.0f} s so far", *heard]))
     return survey
+
+
+def _enough_s(survey: Survey, silence_s: float, watch_s: float | None) -> float:
+    if survey.is_nmea:
+        return watch_s or (survey.busy_since_s or 0) + _NMEA_WATCH_S
+    if survey.has_master:
+        return watch_s or (_BUS_WATCH_S if survey.traffic.has_repeated else _LONGEST_BUS_WATCH_S)
+    return silence_s if survey.busy_since_s is None else min(survey.busy_since_s + _TRIAL_S, watch_s or inf)

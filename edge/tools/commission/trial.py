@@ -2,11 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from drivers.flowmeters.profile import Read
+from drivers.modbus.decode import crc_holds
+from drivers.modbus.frames import READS, REQUEST_BYTES, read_of
 from edge.capture.reader import merged_events, open_recordings, streams_of
 from edge.config.load import Config
 from edge.errors import UserError
@@ -14,6 +19,7 @@ from edge.pipeline.align.stage import Aligner
 from edge.pipeline.columns import declared_columns
 from edge.pipeline.decode.stage import Decoder
 from edge.pipeline.inputs import Inputs
+from edge.records.events import TX
 from edge.records.types import Floats, Times
 
 MAX_HOURS = 48
@@ -29,6 +35,13 @@ class Trial:
     columns: dict[str, Floats]
     counts: dict[str, dict[str, int]]  # port: {outcome: lines or frames}
     complaints: dict[str, dict[str, str]]  # meter: {register: the first reason given for a doubt}
+    reads: dict[tuple[str, int], set[Read]]  # by port and address, on RTU buses
+
+    @cached_property
+    def sweep_s(self) -> int:
+        """The usual time between readings of the most slowly read meters, or 0 if they are read every second."""
+        sweeps_s = [np.median(np.nan_to_num(each)) for name, each in self.columns.items() if name.endswith("/sweep_s")]
+        return round(float(max(sweeps_s, default=0)))
 
     def column(self, name: str) -> Floats:
         return self.columns.get(name, np.full(len(self.time_s), np.nan))
@@ -40,14 +53,16 @@ def read_trial(paths: Iterable[Path], config: Config) -> Trial:
     times: list[Times] = []
     pieces: dict[str, list[tuple[int, Floats]]] = defaultdict(list)
     length = 0
+    requests: set[tuple[str, str]] = set()
     for events in merged_events(streams_of(open_recordings(paths))):
+        requests |= {(port, payload) for _, port, kind, payload in events if kind == TX}
         for at in range(0, len(events), _EVENTS_AT_ONCE):
             decoder.process(events[at : at + _EVENTS_AT_ONCE])
             for name, meter in decoder.state.metering.meters.items():
                 complaints[name] = meter.alarms | meter.warnings | meter.unavailable | complaints[name]
         if rows := aligner.process(decoder.state.collected, decoder.state.open_s or 0):
             for name, column in (rows.raw | rows.work).items():
-                if name.endswith(("_rpm", "_kg_h", "_kg", "/health", "/density_kg_m3")):
+                if name.endswith(("_rpm", "_kg_h", "_kg", "/health", "/density_kg_m3", "/sweep_s", "_l_h")):
                     pieces[name].append((length, column[rows.heard]))
             times.append(rows.time_s[rows.heard])
             length += len(times[-1])
@@ -59,4 +74,14 @@ def read_trial(paths: Iterable[Path], config: Config) -> Trial:
     for name, column in columns.items():
         for start, piece in pieces[name]:
             column[start : start + len(piece)] = piece
-    return Trial(np.concatenate(times), columns, decoder.state.counts, complaints)
+    return Trial(np.concatenate(times), columns, decoder.state.counts, complaints, _reads(requests))
+
+
+def _reads(requests: Iterable[tuple[str, str]]) -> dict[tuple[str, int], set[Read]]:
+    reads: dict[tuple[str, int], set[Read]] = {}
+    for port, payload in requests:
+        with suppress(ValueError):
+            frame = bytes.fromhex(payload)
+            if len(frame) == REQUEST_BYTES and frame[1] in READS and crc_holds(frame):
+                reads.setdefault((port, frame[0]), set()).add(read_of(frame))
+    return reads

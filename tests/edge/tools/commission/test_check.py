@@ -3,9 +3,11 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from tests.support.slow_master import Habit, overheard
 
 from edge.config.load import load_config
 from edge.errors import UserError
+from edge.records.events import HEADER, format_event
 from edge.sim.faults import Fault
 from edge.sim.simulation import Simulation
 from edge.tools.commission import trial
@@ -127,3 +129,36 @@ def test_too_long_a_trial_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(trial, "MAX_HOURS", 0.1)
     with pytest.raises(UserError, match="only the files of the trial"):
         trial.read_trial([tmp_path / "capture.log.gz"], load_config(tmp_path / "vessel.toml"))
+
+
+def overheard_results(tmp_path, habit, *faults):
+    simulation = Simulation("tug", "commissioning", faults=faults)
+    config, events, _ = overheard(simulation, habit)
+    (path := tmp_path / "capture.log").write_text(HEADER + "".join(map(format_event, events)))
+    found = check_installation(trial.read_trial([path], config), config)
+    return {(result.check, result.subject): result for result in found}
+
+
+@pytest.mark.parametrize("sweep_s", [5, 30])
+def test_a_bus_that_another_master_reads_slowly_can_be_checked(tmp_path, sweep_s):
+    assert having("fail", overheard_results(tmp_path, Habit(sweep_s))) == set()
+    found = overheard_results(tmp_path, Habit(sweep_s), "wrong_unit:stbd_return")
+    assert having("fail", found) == {("unit", "stbd_return")}
+
+
+def test_the_registers_that_the_other_master_leaves_out_are_named(tmp_path):
+    found = overheard_results(tmp_path, Habit(1, is_spread=False, leaves_out=("total",)))
+    assert {check for check, _ in having("fail", found)} == {"read"}
+    assert "never asks for mass_total (function 3, registers 2609 to 2610)" in found["read", "stbd_supply"].detail
+    assert "not read" in found["unit", "stbd_supply"].detail
+
+
+def test_engines_with_no_meter(tmp_path):
+    Simulation("tug", "commissioning").write(tmp_path)
+    path = tmp_path / "vessel.toml"
+    text = path.read_text().replace('supply = "port_supply"\nreturn = "port_return"', "")
+    can = '[ports.can]\nurl = "can://can0"\nprotocol = "j1939"\n'
+    path.write_text(text.replace('meter = "gen"', 'ecu = { port = "can", id = 0 }') + can)
+    said = edge("check", "--config", path, "capture.log.gz", cwd=tmp_path, status=1).stdout
+    assert "port has no meter and no `ecu`" in said and "no meter; its own figure from can, id 0" in said
+    assert "FAIL      ecu        gen" in said and "PASS      side       stbd" in said

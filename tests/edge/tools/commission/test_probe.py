@@ -1,5 +1,6 @@
 import errno
 import os
+import select
 import socketserver
 import struct
 import threading
@@ -9,22 +10,27 @@ from random import Random
 
 import pytest
 import serial
+from tests.support.slow_master import Habit, overheard
 
+from drivers.modbus.master import DEFAULT_TIMEOUT_S
 from drivers.ports.endpoint import Endpoint
 from drivers.ports.port import Port
 from edge.config.load import load_config
 from edge.errors import UserError
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
-from edge.tools.commission import identify, listening, meter_view, scanning
-from edge.tools.commission.probe import Hints, config_section, probe_configured, probe_port
+from edge.tools.commission import listening, meter_view, scanning
+from edge.tools.commission.finding import Hints, config_section
+from edge.tools.commission.probe import probe_configured, probe_port
 from tests.support.cli import edge
 from tests.support.frames import rtu
+from tests.support.serial import FarEnd
+from tests.support.tcp_gateway import tcp_gateway
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(identify, "_SAMPLE_GAP_S", 0.01)
+    monkeypatch.setattr(meter_view, "_SAMPLE_GAP_S", 0.01)
     monkeypatch.setattr(listening, "_TRIAL_S", 0.6)
     for module in (meter_view, scanning):
         monkeypatch.setattr(module, "LATE_REPLY_S", 0.05)
@@ -233,3 +239,84 @@ def test_the_command_finds_baud_rates_and_shafts(tmp_path):
 @pytest.mark.parametrize(("args", "words"), [(["COM3"], "device path"), (["--addresses", "0-3"], "from 1 to 255")])
 def test_bad_usage_is_refused_before_any_port_is_opened(tmp_path, args, words):
     assert words in edge("probe", tmp_path / "absent", *args, status=2).stderr
+
+
+def promass_at(*units):
+    words = promass()()
+    return lambda unit, _, first, count: (
+        bytes.fromhex("".join(words.get(at, "0000") for at in range(first, first + count))) if unit in units else None
+    )
+
+
+def meters_of(finding):
+    return [keys["address"] for name, keys in finding.tables.items() if name.startswith("meters.")]
+
+
+@pytest.mark.parametrize(("wait_s", "says_so"), [(0.05, True), (0.15, True), (0.15, False)])
+def test_all_and_only_the_real_meters_are_found_behind_a_slow_tcp_gateway(monkeypatch, wait_s, says_so):
+    """At about a twentieth of the real times. The slower gateways outlast our time-out, so their queue fills."""
+    monkeypatch.setitem(DEFAULT_TIMEOUT_S, "tcp", 0.06)
+    monkeypatch.setattr(scanning, "USUAL_ADDRESSES", range(1, 6))
+    monkeypatch.setattr(scanning, "ALL_ADDRESSES", range(1, 15))
+    with tcp_gateway(promass_at(1, 2, 5, 9, 14), wait_s, says_so, room=3) as url:
+        scan = scanning.Scan(lambda _: None)
+        scan.run(scanning.lines_to_try(Endpoint(url), None, None, None), None)
+    assert sorted(scan.addresses) == [1, 2, 5, 9, 14]
+    assert not (scan.garbled or scan.heard_late)
+
+
+@pytest.mark.parametrize("unit", [255, 0])
+def test_a_meter_with_its_own_network_port_is_found(unit):
+    with tcp_gateway(promass_at(unit), 0.0) as url:
+        finding, _ = probe(url)
+    assert (meters_of(finding), finding.exit_status) == ([unit], 0)
+
+
+@contextmanager
+def polled_bus(tmp_path, vessel, habit):
+    """Gives the far end, on which a master repeats a few sweeps of a voyage, and the vessel's config."""
+    simulation = Simulation(vessel, "short", duration_s=320)
+    _, events, _ = overheard(simulation, habit)
+    frames = [bytes.fromhex(payload) for _, _, kind, payload in events if kind in ("tx", "rx")]
+    stopping = threading.Event()
+
+    def speak():
+        while not stopping.wait(0.1):
+            far.send(b"".join(frames[-200:]))
+
+    with FarEnd(tmp_path / "tty") as far:
+        os.set_blocking(far.fd, False)
+        thread = threading.Thread(target=speak)
+        thread.start()
+        try:
+            yield far, simulation
+        finally:
+            stopping.set()
+            thread.join()
+        assert not select.select([far.fd], [], [], 0)[0]
+
+
+@pytest.mark.parametrize(
+    ("vessel", "habit"), [("tug", Habit(2)), ("ferry", Habit(2)), ("tug", Habit(2, True, True, ("total", "status")))]
+)
+def test_the_meters_on_a_polled_bus_are_recognised_with_nothing_sent(tmp_path, vessel, habit):
+    with polled_bus(tmp_path, vessel, habit) as (far, simulation):
+        finding, said = probe(far.url, watch_s=1, baud=19200)
+        text = config_section([finding])
+        for quantity, unit in (("mass_flow", "kg/h"), ("temperature", "C"), ("mass_total", "kg")):
+            text = text.replace(f'{quantity} = "?"', f'{quantity} = "{unit}"')
+        (path := tmp_path / "vessel.toml").write_text(f'[vessel]\nid = "x"\n{text}')
+        config = load_config(path)
+        configured = "\n".join(probe_configured(config, "bus1", 1, lambda _: None).lines)
+    assert config.ports["bus1"].listen_only and finding.exit_status == 0
+    assert [meter.profile for meter in config.meters.values()] == [meter.make for meter in simulation.craft.meters]
+    assert not any(meter.byte_order or meter.registers for meter in config.meters.values())
+    for text in (said, configured):
+        assert "Every s" in text and "density 8" in text
+        assert ("never asks for mass_total (function 3, registers 2609 to 2610)" in text) == bool(habit.leaves_out)
+
+
+def test_a_silent_port_is_not_scanned_when_told_to_listen(tmp_path):
+    with FarEnd(tmp_path / "tty") as far:
+        assert "silent" in edge("probe", far.url, "--listen-only", "--seconds", 0.2, status=1).stdout
+        assert not select.select([far.fd], [], [], 0)[0]
