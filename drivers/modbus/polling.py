@@ -67,6 +67,7 @@ class Poller:
         self._next_s = time.monotonic()
         self._next_test_s = 0.0
         self._has_answered: set[int] = set()
+        self.has_data = False  # whether any read of the last sweep gave some
 
     def sweep(self, steps: list[Step]) -> dict[int, Reply]:
         """Read every meter once, and return when the next sweep is due. Raises PortError or AnotherMaster.
@@ -75,12 +76,14 @@ class Poller:
         """
         self._next_s = max(self._next_s + SWEEP_S, time.monotonic() + SWEEP_S / 2)
         replies = {address: self._resting[address].reply for address, _ in steps if address in self._resting}
+        self.has_data = False
         for address, read in steps:
             if address not in self._resting:
                 until_s, linger_s = self._wary.get(address, (0.0, 0.0))
                 reply = self._master.read(address, read, linger_s=linger_s if time.monotonic() < until_s else 0.0)
                 if address not in replies or reply.outcome != "data":
                     replies[address] = reply
+                self.has_data |= reply.outcome == "data"
                 if _is_answer(reply):
                     self._has_answered.add(address)
                 else:

@@ -77,7 +77,7 @@ class BusReader(PortReader):
             reason = ", ".join(f"{plan.names[address]}: {master.failure(reply)}" for address, reply in failed.items())
             if not replies or any(reply.outcome in ("data", "exception") for reply in replies.values()):
                 answered_s = time.monotonic()
-            is_dead = failed and len(failed) == len(replies)
+            is_dead = failed and not poller.has_data
             self._set_state(min(reply.outcome for reply in failed.values()) if is_dead else "ok", reason)
 
     def _record(self, kind: FrameKind, frame: bytes) -> None:

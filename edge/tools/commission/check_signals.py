@@ -157,6 +157,8 @@ def check_unit(trial: Trial, config: Config, meter: str) -> Result:
 def _flow_and_total_kg(trial: Trial, meter: str) -> Iterator[tuple[float, float]]:
     """What the flow adds up to and what the totaliser gained, over spans long enough to compare them."""
     flow_kg_h = despiked(trial.column(f"{meter}_flow_kg_h"))
+    if lag_s := trial.sweep_s // 2:  # a slow reading is held until the next, but speaks for the time before it too
+        flow_kg_h = np.r_[flow_kg_h[lag_s:], np.full(lag_s, np.nan)][: len(flow_kg_h)]
     total_kg, step_kg = trial.column(f"{meter}/total_kg"), trial.column(f"{meter}/step_kg")
     read = np.flatnonzero(~np.isnan(total_kg))
     if len(read) < 2:
