@@ -66,7 +66,7 @@ class Port:
         return data
 
     def write(self, frame: bytes) -> None:
-        if self.endpoint.is_listen_only:
+        if self.endpoint.is_listen_only or self.endpoint.scheme == "can":
             raise PortError("no permission", f"{self.endpoint.url} is only listened to")
         try:
             if os.write(self._fd, frame) < len(frame):

@@ -2,11 +2,10 @@
 
 import time
 
-from tests.support.slow_master import Habit, day_of, overheard
-
 from drivers.modbus.listener import Listener
 from edge.sim.simulation import START_S, Simulation
 from tests.support.mishaps import range_kg
+from tests.support.slow_master import Habit, day_of, overheard
 
 FIRST_SWEEPS_S = 120  # the master's pace is not known yet
 

@@ -33,8 +33,8 @@ class Overhearing:
         self._failures: dict[tuple[int, str], str] = {}
 
     def note_master(self, now_s: float) -> None:
-        if (pause_s := now_s - self.master_s) <= _LONGEST_PAUSE_S:
-            self.longest_pause_s = max(self.longest_pause_s, pause_s)
+        pause_s = now_s - self.master_s
+        self.longest_pause_s = max(self.longest_pause_s, pause_s) if pause_s <= _LONGEST_PAUSE_S else 0.0
         self.master_s = now_s
 
     def take(self, data: bytes, now_s: float, plan: BusPlan) -> None:

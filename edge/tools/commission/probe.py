@@ -16,6 +16,9 @@ from edge.tools.commission.probe_traffic import tell_configured_overheard, tell_
 def probe_port(endpoint: Endpoint, number: int, hints: Hints, show: Show) -> Finding:
     """`number` keeps this port's names apart from those of the others."""
     finding, bus = Finding(endpoint.url), f"bus{number}"
+    if endpoint.scheme == "can":
+        finding.fail("not probed: this is a CAN port. `edge status` shows it once the service runs.")
+        return finding
     silence_s = SILENCE_S if endpoint.scheme == "udp" else SLOW_SILENCE_S
     with _noting_faults(finding):
         survey = survey_port(settings_to_try(endpoint, hints.baud, hints.parity), silence_s, hints.watch_s, show)

@@ -3,7 +3,6 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from tests.support.slow_master import Habit, overheard
 
 from edge.config.load import load_config
 from edge.errors import UserError
@@ -13,6 +12,7 @@ from edge.sim.simulation import Simulation
 from edge.tools.commission import trial
 from edge.tools.commission.check_plant import check_installation
 from tests.support.cli import edge
+from tests.support.slow_master import Habit, overheard
 
 
 @cache

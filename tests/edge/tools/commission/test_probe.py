@@ -10,7 +10,6 @@ from random import Random
 
 import pytest
 import serial
-from tests.support.slow_master import Habit, overheard
 
 from drivers.modbus.master import DEFAULT_TIMEOUT_S
 from drivers.ports.endpoint import Endpoint
@@ -25,6 +24,7 @@ from edge.tools.commission.probe import probe_configured, probe_port
 from tests.support.cli import edge
 from tests.support.frames import rtu
 from tests.support.serial import FarEnd
+from tests.support.slow_master import Habit, overheard
 from tests.support.tcp_gateway import tcp_gateway
 
 
