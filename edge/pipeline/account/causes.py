@@ -78,7 +78,7 @@ WORDING = {
     Cause.LEAK: Wording("Fuel flowed with the engine stopped: a leak, or a meter's zero error."),
     Cause.NO_METER: Wording("The engine has no meter, and gives no figure of its own."),
     Cause.UNREPORTED: Wording(
-        "The engine's controller gave no fuel figure, or two sources gave one for the same engine."
+        "The engine's controller gave no fuel figure, or two sources claimed to be it."
     ),
     Cause.OUTVOTED: Wording(
         "The engine's own figure and its speed both contradict the meters: a bypass or a leak.", "disputed", Alarm.METER
