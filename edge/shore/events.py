@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, exists, func, select, text
 
+from edge.records.types import TRIP_MARKS
 from edge.shore import schema
 from edge.shore.bulk import delete_rows
 from edge.shore.record_rows import Row
@@ -15,10 +16,11 @@ from edge.shore.timeline.engines import ANNOUNCED_WITHIN_S
 
 # A trip or alert whose end never came would otherwise shut out every later replay.
 _OPEN_SPAN_S = 12 * 3600
-# Two gateways that see one event date its start this close together.
-_SAME_START_S = 120
+# Two gateways that see one event date its start, or its end, this close together.
+_TOGETHER_S = 120
 # A gateway's trips and alerts are up to date, while its fuel is this far behind at the most.
 _FUEL_LAG_S = 600
+_NEIGHBOURS = 4  # on each side, among which a twin is looked for
 _MAX_QUERIES = 8
 _MAX_OPEN = 100  # of a vessel's latest open trips or alerts, that are looked at for a gateway that is gone
 _start_of = itemgetter("start_s")
@@ -128,30 +130,38 @@ def _contest(held: list[Row], arrivals: list[Row]) -> list[Row]:
 
 def _admit(row: Row, live: list[Row]) -> None:
     """Put it in the sorted list in place of its twins, unless one of them is as good."""
-    first, end = (
-        bisect_left(live, row["start_s"] + step_s, key=_start_of) for step_s in (-_SAME_START_S, _SAME_START_S + 1)
-    )
-    twins = [other for other in live[first:end] if _are_twins(row, other)]
-    if all(_rank(row) > _rank(twin) for twin in twins):
-        twin_ids = set(map(id, twins))
-        live[first:end] = [other for other in live[first:end] if id(other) not in twin_ids]
+    at = bisect_left(live, row["start_s"], key=_start_of)
+    near = slice(max(0, at - _NEIGHBOURS), at + _NEIGHBOURS)
+    twins = [other for other in live[near] if _are_twins(row, other)]
+    wins = all(_rank(row) > _rank(twin) for twin in twins)
+    # Even if it loses, its open form must not be left behind.
+    beaten = {id(twin) for twin in twins if wins or (_is_open(twin) and not _is_open(row))}
+    live[near] = [other for other in live[near] if id(other) not in beaten]
+    if wins:
         insort(live, row, key=_start_of)
 
 
 def _are_twins(one: Row, other: Row) -> bool:
-    """Two that are open and start apart are both kept, until the end of one shows whether they overlap."""
+    """One event, seen twice. Two that are open and start apart are both kept, until an end shows more."""
     first, second = (one, other) if one["start_s"] < other["start_s"] else (other, one)
     if first["start_s"] == second["start_s"]:
         return True
-    return not _is_open(second) if _is_open(first) else bool(first["end_s"] > second["start_s"])
+    start_together = second["start_s"] - first["start_s"] <= _TOGETHER_S
+    if _is_open(first):
+        return bool(start_together and not _is_open(second))
+    if first["end_s"] <= second["start_s"]:
+        return False
+    return bool(start_together or _is_open(second) or abs(first["end_s"] - second["end_s"]) <= _TOGETHER_S)
 
 
 def _rank(row: Row) -> tuple[bool, int, int]:
-    """A gateway that is put back ends its trip again, having seen less of it."""
-    if _is_open(row):
-        return False, 0, 0
-    gaps = sum(bool(row.get(mark)) for mark in ("ended_in_gap", "may_hide_berth"))
-    return True, sum((row.get("activity_s") or {}).values()), -gaps
+    """A gateway that is put back ends its trip again: at its backup, or after a gap in which it saw nothing."""
+    if _is_open(row) or "activity_s" not in row:
+        return not _is_open(row), 0, 0
+    gaps = sum(bool(row[mark]) for mark in TRIP_MARKS)
+    seen_s = sum((row["activity_s"] or {}).values())
+    unseen_s = row["end_s"] - row["start_s"] - seen_s
+    return True, -gaps, seen_s - unseen_s
 
 
 def _is_open(row: Row) -> bool:
@@ -161,7 +171,7 @@ def _is_open(row: Row) -> bool:
 
 def _searched(row: Row) -> Span:
     start_s, end_s = span_of(row)
-    return start_s - (_OPEN_SPAN_S if row["replay"] else _SAME_START_S), max(end_s, start_s + _SAME_START_S + 1)
+    return start_s - (_OPEN_SPAN_S if row["replay"] else _TOGETHER_S), max(end_s, start_s + _TOGETHER_S + 1)
 
 
 def _subject_of(row: Row) -> tuple[Any, Any]:

@@ -232,6 +232,12 @@ def test_a_restored_gateway_replaces_no_better_minute_row_or_trip(store):
     first = [make_minute(T0), make_seconds(T0, 5), trip]
     again = [replace(make_minute(T0), rows=20), make_seconds(T0, 5, ["sog_kn"])]
     again += [Trip(T0, T0 + 20, 0.1, {"transit": 20}, ended_in_gap=True), Trip(T0 + 2), Trip(T0 + 2, T0 + 500)]
+    # It carries the trip on across its gap, and a second gateway comes on in the middle of it.
+    again += [
+        Trip(T0, T0 + 4000, 3.0, {"transit": 1000}),
+        Trip(T0 + 400),
+        Trip(T0 + 400, T0 + 901, 1.0, {"transit": 501}),
+    ]
     for vessel, parts in {"a": (first, again), "b": (again, first)}.items():
         for records in parts:
             store.add(vessel, records)
