@@ -13,6 +13,8 @@ from edge.shore import schema, upgrade
 from edge.shore.database import insert_into
 from edge.shore.record_rows import row_of
 from edge.shore.store import Store
+from tests.support.frames import config_from, run_pipeline
+from tests.support.plant import PLANT, Plant
 from tests.support.shipping import T0, content, make_minute, make_seconds
 from tests.support.timelines import (
     CEILING_KG_H,
@@ -128,6 +130,19 @@ def test_a_hole_is_missing_if_the_meters_cannot_have_counted_it(lite, gained_kg)
     lite.add("tug-01", [vessel_record(), *before, after])
     hole = at(timeline(lite), 1000)
     assert (hole.kind, hole.fuel_low_kg, hole.fuel_high_kg) == ("missing", 0, 360)
+
+
+def test_the_records_of_a_real_gateway_and_its_replacement(lite, tmp_path):
+    config, plant = config_from(PLANT, tmp_path), Plant()
+    for is_on in (True, False, True):
+        plant.events.clear()
+        plant.run(300)
+        if is_on:
+            lite.add("test", run_pipeline(config, plant.events))
+    intervals = [fuel for fuel in lite.records("test", types=[Fuel]) if fuel.engine == "main"]
+    (hole,) = (fuel for fuel in intervals if "hole" in fuel.notes)
+    assert hole.fuel_high_kg == pytest.approx(0.4 * 1000 * 300 / 3600, rel=0.01)
+    assert total_kg(intervals) == pytest.approx(plant.true_kg["main"], rel=0.01)
 
 
 def test_a_hole_across_a_change_of_unit_is_missing_and_one_with_no_engine_is_left(lite):
