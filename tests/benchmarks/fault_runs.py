@@ -73,7 +73,9 @@ def _sum_up(outcomes, took_s):
     held, overlapping = sum(not it.breaches for it in outcomes), sum(it.overlapping for it in outcomes)
     print(f"\n{held} of {len(outcomes)} runs hold, in {took_s:.0f} s, with {sum(it.rows for it in outcomes):,} rows.")
     print(f"{faults.total():,} faults of {len(faults)} kinds; {overlapping:,} began during another.")
-    print(f"In {sum(it.is_misled for it in outcomes)} runs a PC with no clock of its own started on a false date.")
+    misled, misdated = sum(it.is_misled for it in outcomes), sum(it.misdated_rows for it in outcomes)
+    print(f"In {misled} runs a PC started on a false date with no clock to rely on.", end=" ")
+    print(f"{misdated:,} rows are ashore under a wrong time within the voyage.")
     engines = [engine for outcome in outcomes for engine in outcome.figures if engine.true_kg.total() >= _LEAST_KG]
     for title, is_counted in (("with totalisers", True), ("without", False)):
         if some := [engine for engine in engines if engine.is_counted == is_counted]:

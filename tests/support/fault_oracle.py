@@ -87,6 +87,7 @@ class Case:
     brokered: set  # the times of the rows that a broker held for shore
     ashore: list  # records
     kept_apart: Set = frozenset()  # what shore has, but counts in no total, as (the first word of its kind, time)
+    is_misled: bool = False  # one of her PCs could not know the time, so her rows may have the wrong one
 
     def is_rightly_kept_apart(self, kind, time_s):
         return (kind.split()[0], time_s) in self.kept_apart and not self.truth.start_s <= time_s < self.truth.end_s
@@ -158,14 +159,14 @@ def _record_breaches(case):
         ("heard, but not ashore", {at_s for at_s in inner_s if at_s < settled_s and ("row", at_s) not in keys}),
         ("lost from the broker", {at_s for at_s in case.brokered if ("row", at_s) not in keys}),
         ("not her own", {fact[1] for fact in ashore - made if fact[0] in ("row", "minute")}),
-        ("in the wrong place", set(_misplaced_rows(case)) - _admitted_guesses(case)),
+        ("in the wrong place", () if case.is_misled else set(misplaced_rows(case))),
         ("interval lost or changed", {fact[1] for fact in _unrivalled_fuel(made) & set(case.held) - ashore - apart}),
     ):
         if times_s:
             yield check, _times_text(times_s, near_s)
 
 
-def _misplaced_rows(case):
+def misplaced_rows(case):
     """A row of another vessel or of another time has the wrong position."""
     truth = case.truth
     for rows in case.ashore:
@@ -176,13 +177,6 @@ def _misplaced_rows(case):
                 is_dated = truth.start_s <= time_s < truth.end_s
                 if is_dated and M_PER_DEG * math.dist(position, truth.positions[time_s - truth.start_s]) > POSITION_M:
                     yield time_s
-
-
-def _admitted_guesses(case):
-    """The rows whose minute says that the clock was unverified, unless one took the place of another row."""
-    minutes_s = {it.time_s for it in case.ashore if isinstance(it, Minute) and it.clock_unverified}
-    versions = Counter(time_s for kind, time_s, _ in set(case.made) if kind == "row")
-    return {time_s for time_s, count in versions.items() if count == 1 and time_s // 60 * 60 in minutes_s}
 
 
 def _unrivalled_fuel(made):

@@ -129,7 +129,7 @@ class Rig(ExitStack):
         self._ntp_from_s = 0 if setup.has_ntp else END_OF_TIME_S
         self._numbers = count(1)
         self._conditions = defaultdict(list)
-        self.is_misled = False  # a PC has started with a false date as its only source of time
+        self.is_misled = False  # a PC has started on a false date, with no clock that it could rely on
         self._boots, self._restart_at_s = {}, {}
         self._link_mode, self._is_broker_holding = "pass", False
         self._witness, self._brokered = None, set()
@@ -209,7 +209,8 @@ class Rig(ExitStack):
         for pc in running:
             with self._watching(pc):
                 pc.answer()
-                if self._knows_the_time(pc, error_s) and not (pc.is_deaf or self._boots[pc].is_read_only):
+                may_be_misdated = self.is_misled and pc.voyage is self.pc.voyage and now_s <= self._ntp_from_s
+                if not (may_be_misdated or pc.is_deaf or self._boots[pc].is_read_only):
                     # The second in which it starts is not whole.
                     pc.note_heard(now_s + (pc in started), now_s + TICK_S)
         self.now.value += TICK_S
@@ -239,15 +240,8 @@ class Rig(ExitStack):
         with store.engine.connect() as connection:
             query = select(held_records.c.home, held_records.c.start_s).where(held_records.c.vessel == voyage.id)
             kept_apart = {(_KINDS_BY_TABLE.get(table), at_s) for table, at_s in connection.execute(query)}
-        return Case(voyage.truth, made, held, brokered, list(store.records(voyage.id)), kept_apart)
-
-    def _knows_the_time(self, pc, gps_error_s):
-        """Whether its rows can be asked to have the true date. Those with a false one must still get ashore."""
-        if pc.voyage is not self.pc.voyage or self.now.value > self._ntp_from_s:
-            return True
-        # A PC that has never heard the true time cannot tell whether its own clock or the GPS is wrong.
-        is_untried = gps_error_s and not pc.has_heard
-        return not (self.is_misled or is_untried)
+        is_misled = self.is_misled and voyage is self.pc.voyage
+        return Case(voyage.truth, made, held, brokered, list(store.records(voyage.id)), kept_apart, is_misled)
 
     def _latest(self, name, default=None):
         return next(reversed(self._conditions[name]), default)
@@ -268,7 +262,8 @@ class Rig(ExitStack):
         is_read_only = pc is self.pc and pc.held.exists() and self._latest("read-only", False)
         boot = self._boots[pc] = Boot(self.now.value >= self._ntp_from_s, self.setup.has_clock_battery, is_read_only)
         is_told_falsely = gps_error_s and pc.voyage is self.pc.voyage and not pc.is_deaf
-        if is_told_falsely and not (boot.has_ntp or boot.has_clock_battery):
+        # A clock that has never met the true time is as likely to be wrong as the GPS.
+        if is_told_falsely and not (boot.has_ntp or (boot.has_clock_battery and pc.has_heard)):
             self.is_misled = True
         self._write_config(pc)
         self.note(f"{pc.name} of {pc.voyage.id} starts{' on a read-only disk' if is_read_only else ''}")

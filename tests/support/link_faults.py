@@ -19,7 +19,7 @@ import psycopg
 
 from edge.records.types import Fuel, Seconds
 from tests.support.fault_gateway import copy_disk, preload
-from tests.support.fault_oracle import PENDING_S, breaches, figures, listing
+from tests.support.fault_oracle import PENDING_S, breaches, figures, listing, misplaced_rows
 from tests.support.fault_rig import TICK_S, Rig
 from tests.support.postgres import program
 
@@ -314,6 +314,7 @@ class Outcome(NamedTuple):
     breaches: list  # (check, words)
     is_misled: bool = False  # so that the office removed false dates
     rows: int = 0  # ashore
+    misdated_rows: int = 0
     figures: tuple = ()  # of each engine
 
 
@@ -339,8 +340,9 @@ def run_faults(folder, seed, fault_count, postgres_url=None, kinds=tuple(FAULTS)
         (folder / f"{vessel}.txt").write_text("".join(listing(case)))
     found = [(check, f"{vessel}: {words}") for vessel, case in cases.items() for check, words in breaches(case)]
     rows = sum(len(it.time_s) for case in cases.values() for it in case.ashore if isinstance(it, Seconds))
+    misdated = sum(len(set(misplaced_rows(case))) for case in cases.values())
     engines = tuple(figures(case, engine) for case in cases.values() for engine in case.truth.burnt_kg)
-    return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, rig.is_misled, rows, engines)
+    return Outcome(seed, Counter(drawn), overlapping, rig.failures + found, rig.is_misled, rows, misdated, engines)
 
 
 def _sail(rig, seconds):
