@@ -103,7 +103,7 @@ class _Timeline:
         piece, fuel = self._pieces[at], owner.fuel
         engine = self._engines.during(fuel.engine, piece.start_s, piece.end_s)
         first = (owner.opening if piece.start_s == fuel.start_s else None) or self._count_before(at)
-        last = (owner.closing if piece.end_s == fuel.end_s else None) or self._count_after(at)
+        last = (owner.closing if piece.end_s == fuel.end_s else None) or self._count_after(at, owner.is_metered)
         blank = _part_of(fuel, piece, _REMAINDER)
         high_kg = inf if fuel.fuel_high_kg is None else fuel.fuel_high_kg
         from_kg, to_kg = (burn_kg(owner.opening, count, engine) for count in (first, last))
@@ -169,14 +169,19 @@ class _Timeline:
             beyond_kg += interval.counted_kg
         return None
 
-    def _count_after(self, at: int) -> Count | None:
-        """The same at its end, from the nearest later reading."""
+    def _count_after(self, at: int, is_unbroken: bool = False) -> Count | None:
+        """The same at its end, from the nearest later reading.
+
+        `is_unbroken`: another gateway saw the totalisers run on, so a reset was only a false date's doing.
+        """
         beyond_kg, limit_s = 0.0, self._pieces[at].end_s + (REACH_S - 60)
         for near in range(at + 1, len(self._pieces)):
             piece = self._pieces[near]
             if piece.owner is None or piece.start_s > limit_s:
                 break
             interval = self._intervals[piece.owner]
+            if is_unbroken and "reset" in interval.fuel.notes and interval.length_s <= 60:
+                interval = interval._replace(fuel=replace(interval.fuel, notes=(), metered_kg=None))
             if (opening := interval.opening) and interval.fuel.start_s == piece.start_s:
                 return Count(opening.reading_kg, opening.beyond_kg + beyond_kg)
             if not _is_whole_minute(interval, piece):

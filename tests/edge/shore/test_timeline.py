@@ -69,6 +69,14 @@ def test_a_restored_gateway_that_could_not_believe_its_totalisers_leaves_a_doubt
         assert is_in_doubt(rest) and (rest.kind == "missing") == (not figure_kg)
 
 
+def test_a_long_interval_vouches_for_totalisers_that_seemed_to_jump_after_a_false_date(lite):
+    engine = TrueEngine()
+    jumped = replace(engine.interval(3000, 3060), notes=("reset",), cause="A totaliser jumped.")
+    lite.add("tug-01", [vessel_record(), *engine.minutes(0, 1200), engine.gap(600, 3090), jumped])
+    rest = at(timeline(lite), 2000)
+    assert (rest.kind, rest.fuel_kg) == ("recovered", pytest.approx(180))
+
+
 def test_a_restore_from_before_a_renaming_doubles_nothing(lite):
     engine = TrueEngine()
     renamed = [replace(fuel, engine="main", engines_id="new") for fuel in engine.minutes(1200, 3000)]
