@@ -159,8 +159,9 @@ def _listen(endpoint: Endpoint, silence_s: float, watch_s: float | None, show: S
 
 
 def _enough_s(survey: Survey, silence_s: float, watch_s: float | None) -> float:
+    began_s = survey.busy_since_s or 0.0
     if survey.is_nmea:
-        return watch_s or (survey.busy_since_s or 0) + _NMEA_WATCH_S
+        return watch_s or began_s + _NMEA_WATCH_S
     if survey.has_master:
-        return watch_s or (_BUS_WATCH_S if survey.traffic.has_repeated else _LONGEST_BUS_WATCH_S)
+        return watch_s or began_s + (_BUS_WATCH_S if survey.traffic.has_repeated else _LONGEST_BUS_WATCH_S)
     return silence_s if survey.busy_since_s is None else min(survey.busy_since_s + _TRIAL_S, watch_s or inf)

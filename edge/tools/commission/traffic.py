@@ -48,7 +48,7 @@ class Traffic:
     @property
     def has_repeated(self) -> bool:
         """Whether whole sweeps have been heard."""
-        return all(polled.outcomes.total() >= _ENOUGH_SWEEPS for polled in self.reads.values())
+        return min((polled.outcomes.total() for polled in self.reads.values()), default=0) >= _ENOUGH_SWEEPS
 
     @property
     def addresses(self) -> list[int]:

@@ -320,3 +320,23 @@ def test_a_silent_port_is_not_scanned_when_told_to_listen(tmp_path):
     with FarEnd(tmp_path / "tty") as far:
         assert "silent" in edge("probe", far.url, "--listen-only", "--seconds", 0.2, status=1).stdout
         assert not select.select([far.fd], [], [], 0)[0]
+
+
+def test_a_master_that_starts_late_is_heard_for_whole_sweeps(tmp_path, monkeypatch):
+    monkeypatch.setattr(listening, "_BUS_WATCH_S", 0.01)
+    stopping = threading.Event()
+
+    def speak():
+        while not stopping.wait(0.3):
+            far.send(bytes.fromhex(rtu(bytes.fromhex("010307dc0002"))))
+            stopping.wait(0.15)
+            far.send(bytes.fromhex(rtu(bytes.fromhex("01030453334453"))))
+
+    with FarEnd(tmp_path / "tty") as far:
+        (thread := threading.Thread(target=speak)).start()
+        try:
+            _, said = probe(far.url, watch_s=None)
+        finally:
+            stopping.set()
+            thread.join()
+    assert "2012 to 2013" in said and "under three times" not in said
