@@ -13,6 +13,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
 from paho.mqtt.client import Client, MQTTv5, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
@@ -134,7 +135,8 @@ class Subscriber:
 
     def close(self):
         self.client.disconnect()
-        self.client.loop_stop()
+        with suppress(AttributeError):  # paho's thread can end, and forget itself, just before paho joins it
+            self.client.loop_stop()
 
     def __enter__(self):
         return self

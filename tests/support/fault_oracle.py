@@ -149,7 +149,7 @@ def _record_breaches(case):
     for kind, time_s, detail in case.held:
         if kind == "heard":
             heard_s.update(range(time_s, detail))
-        elif not kind.startswith("fuel") and (kind, time_s) not in keys:
+        elif not (kind.startswith("fuel") or (kind, time_s) in keys or _has_rival(kind, time_s, made, ashore)):
             lost[kind].add(time_s)
     for kind, times_s in lost.items():
         yield "lost from a disk", f"{kind}: {_times_text(times_s, near_s)}"
@@ -164,6 +164,14 @@ def _record_breaches(case):
     ):
         if times_s:
             yield check, _times_text(times_s, near_s)
+
+
+def _has_rival(kind, start_s, made, ashore):
+    """Of two gateways' trips or alerts that overlap, shore keeps one."""
+    if kind in ("row", "minute"):
+        return False
+    end_s = max((fact[2] for fact in made if fact[:2] == (kind, start_s) and fact[2]), default=math.inf)
+    return any(name == kind and at_s < end_s and start_s < (until_s or math.inf) for name, at_s, until_s in ashore)
 
 
 def misplaced_rows(case):
