@@ -15,6 +15,7 @@ AIR_KG_M3 = 1.2
 THRUST_LOST_AT_SPEED = 0.55  # of the bollard thrust, at full rpm and top speed
 TORQUE_LOST_AT_SPEED = 0.16
 MAKE_WITHOUT_TOTALISER = "siemens-fc410"
+BACKBONE = "backbone"  # the NMEA 2000 bus, which also carries the navigation. Any other bus is J1939.
 
 
 def towards(length: float, bearing_deg: float) -> complex:
@@ -56,6 +57,16 @@ class Meter:
 
 
 @dataclass(frozen=True)
+class Controller:
+    """An engine's own controller, which reports on a CAN bus."""
+
+    engine: str
+    bus: str
+    id: int  # its J1939 source address, or its NMEA 2000 instance
+    has_fine_counter: bool = False  # on J1939, it counts millilitres and not half litres
+
+
+@dataclass(frozen=True)
 class Main:
     """A propulsion engine, and its shaft of the same name."""
 
@@ -83,10 +94,19 @@ class Craft:
     gear_ratio: float | None = None  # set where the tachometers are on the engines, and not on the shafts
     thirst: float = 1.0  # a factor on the main engines' burn
     states_ratings: bool = False  # the config gives each engine's rated power
+    controllers: tuple[Controller, ...] = ()
 
     @property
     def engines(self) -> list[str]:
+        return list(dict.fromkeys([*self.metered_engines, *(each.engine for each in self.controllers)]))
+
+    @property
+    def metered_engines(self) -> list[str]:
         return list(dict.fromkeys(meter.engine for meter in self.meters))
+
+    @property
+    def buses(self) -> list[str]:
+        return list(dict.fromkeys(controller.bus for controller in self.controllers))
 
     def meters_of(self, engine: str) -> list[Meter]:
         return [meter for meter in self.meters if meter.engine == engine]
@@ -210,4 +230,26 @@ LAUNCH = Craft(
     meters=(Meter("main", "micro-motion", "main", "meter"),),
     sentences=("RMC",),
 )
-CRAFT = {"tug": TUG, "ferry": FERRY, "double-ender": DOUBLE_ENDER, "launch": LAUNCH}
+WORKBOAT = Craft(
+    type="workboat",
+    displacement_t=75,
+    top_speed_kn=13.0,
+    bollard_kn=105,
+    windage_m2=22,
+    rated_kw=450,
+    rated_rpm=600,
+    idle_rpm=200,
+    friction_kg_h=2.4,
+    generator_kg_h=4.0,
+    mains=(Main("port", None, 209), Main("stbd", None, 212)),
+    meters=(),
+    sentences=(),
+    gear_ratio=3.0,
+    # Twins often have one address, each on a bus of its own.
+    controllers=(
+        Controller("port", "port_bus", 0, has_fine_counter=True),
+        Controller("stbd", "stbd_bus", 0),
+        Controller("gen", BACKBONE, 2),
+    ),
+)
+CRAFT = {"tug": TUG, "ferry": FERRY, "double-ender": DOUBLE_ENDER, "launch": LAUNCH, "workboat": WORKBOAT}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from edge.errors import UserError
-from edge.sim.craft import Craft
+from edge.sim.craft import BACKBONE, Craft
 
 FOREVER_S = 10**9
 MAKES_THAT_WARN_OF_AIR = ("krohne-mfc400", "siemens-fc410")
@@ -26,7 +26,7 @@ def _meters(craft: Craft) -> list[str]:
 
 def _meters_and_pairs(craft: Craft) -> list[str]:
     """An engine's name stands for all its meters."""
-    return list(dict.fromkeys(_meters(craft) + craft.engines))
+    return list(dict.fromkeys(_meters(craft) + craft.metered_engines))
 
 
 def _totalisers(craft: Craft) -> list[str]:
@@ -42,6 +42,10 @@ def _mains(craft: Craft) -> list[str]:
     return [main.name for main in craft.mains]
 
 
+def _metered_mains(craft: Craft) -> list[str]:
+    return list(filter(craft.meters_of, _mains(craft)))
+
+
 def _tachometers(craft: Craft) -> list[str]:
     return list(filter(craft.has_tachometer, craft.engines))
 
@@ -49,6 +53,10 @@ def _tachometers(craft: Craft) -> list[str]:
 def _sensors(craft: Craft) -> list[str]:
     shafts = [f"{shaft}_rpm" for shaft in _tachometers(craft)]
     return ["wind"] * ("MWV" in craft.sentences) + shafts + _meters(craft)
+
+
+def _controlled(craft: Craft) -> list[str]:
+    return [controller.engine for controller in craft.controllers]
 
 
 def _vessel(_: Craft) -> list[str]:
@@ -60,13 +68,16 @@ FAULTS = {
     "gateway_power_cut": Kind(_vessel, 0, 600),
     "gps_lost": Kind(_vessel, 0, 90),
     "silent": Kind(_meters, 1, 420),
-    "garbled_lines": Kind(_vessel, 0, 300, size=0.15, sizes=(0, 1)),  # the share of lines
+    "garbled_lines": Kind(lambda craft: [""] * bool(craft.sentences), 0, 300, size=0.15, sizes=(0, 1)),  # a share
     "alarm_total_held": Kind(_meters, 2, 300),
-    "wind_failed": Kind(lambda craft: [""] * ("MWV" in craft.sentences), 0, 300),
+    "wind_failed": Kind(lambda craft: [""] * ("MWV" in craft.sentences or BACKBONE in craft.buses), 0, 300),
     "total_reset": Kind(_meters, -1, 1),
     "late_reply": Kind(_meters, 0, 120, size=1.5, sizes=(0.01, 60)),  # seconds, on live ports
     "total_overflow": Kind(lambda craft: [m.name for m in craft.meters if m.make == "eh-promass-83"], 0, 1),
     "frozen": Kind(_sensors, 0, 300),
+    "ecu_silent": Kind(_controlled, 0, 420),
+    "ecu_no_rate": Kind(_controlled, -1, 300),
+    "bus_cut": Kind(lambda craft: craft.buses, 1, 300),
     "excess_burn": Kind(_mains, 0, 1500, size=1.4, sizes=(0.1, 10)),  # a factor
 }
 # Not part of "all", whose meaning is fixed.
@@ -84,18 +95,19 @@ MISHAPS = {
     "zeros": Kind(_meters_and_pairs, 0, 300),
     "total_wrong_unit": Kind(_totalisers, 0, 900, size=1.18, sizes=(0.001, 1000)),  # a factor: litres taken for kg
     "flow_not_available": Kind(_meters_and_pairs, 0, 120),
-    "leak": Kind(lambda craft: craft.engines, 0, 900, size=20.0, sizes=(0, 1000)),  # kg/h
+    "leak": Kind(lambda craft: craft.metered_engines, 0, 900, size=20.0, sizes=(0, 1000)),  # kg/h
     "declutched": Kind(_mains, 0, 300),
     "fire_pump": Kind(_mains, 0, 600, size=0.4, sizes=(0, 1)),  # the share of rated power
     "rpm_silent": Kind(_tachometers, 0, 300),
     "rpm_zero": Kind(_tachometers, 0, 300),
     "gateway_off": Kind(_vessel, 0, 600),
-    "blackout": Kind(_vessel, 0, 600, size=45.0, sizes=(0, 3600)),  # seconds by which the meters are back first
+    # Its size is the seconds by which the meters are back first.
+    "blackout": Kind(lambda craft: [""] * bool(craft.meters), 0, 600, size=45.0, sizes=(0, 3600)),
     "clock_behind": Kind(_vessel, 0, 900, size=3600.0, sizes=(0, 10**8)),  # seconds
     "clock_ahead": Kind(_vessel, 0, 900, size=600.0, sizes=(0, 10**8)),
 }
 MISTAKES = {
-    "swapped_sides": Kind(lambda craft: [""] * (len(craft.mains) == 2), 0, FOREVER_S),
+    "swapped_sides": Kind(lambda craft: [""] * (len(_metered_mains(craft)) == 2), 0, FOREVER_S),
     "swapped_supply_return": Kind(lambda craft: [m.engine for m in craft.meters if m.line == "return"], 0, FOREVER_S),
     "wrong_unit": Kind(_meters, 0, FOREVER_S, size=2.20462, sizes=(-1e4, 1e4)),  # a factor: lb/h taken for kg/h
     "zero_offset": Kind(_meters, 0, FOREVER_S, size=4.0, sizes=(-1000, 1000)),  # kg/h
@@ -103,7 +115,7 @@ MISTAKES = {
 # These last the whole voyage as well, but no commissioning trial should object to them.
 TRAITS = {
     "calibration": Kind(_meters_and_pairs, 0, FOREVER_S, size=0.2, sizes=(-20, 20)),  # per cent
-    "engine_powered": Kind(_mains, 0, FOREVER_S),
+    "engine_powered": Kind(_metered_mains, 0, FOREVER_S),
 }
 PASSING = FAULTS | MISHAPS
 KINDS = PASSING | MISTAKES | TRAITS
@@ -162,7 +174,8 @@ def aimed(fault: Fault, craft: Craft) -> Fault:
     if (kind := KINDS.get(fault.kind)) is None:
         raise UserError(f"there is no fault {fault.kind!r}. Use one of: {', '.join(KINDS)}.")
     if not (targets := kind.targets(craft)):
-        raise UserError(f"the {craft.type} has nothing that {fault.kind} could happen to.")
+        others = ", ".join(name for name, other in KINDS.items() if other.targets(craft))
+        raise UserError(f"the {craft.type} has nothing that {fault.kind} could happen to. Use one of: {others}.")
     target = targets[kind.usual_target % len(targets)] if fault.target is None else fault.target
     if target not in targets:
         fix = f"Use one of: {', '.join(targets)}." if any(targets) else "It takes no target."

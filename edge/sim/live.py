@@ -17,7 +17,9 @@ from edge.errors import UserError
 from edge.files import staged_file
 from edge.sim.config_text import BUS, config_text, port_bauds
 from edge.sim.faults import DECLUTCHING, FOREVER_S, REBOOTING, Fault, aimed
+from edge.sim.frames import as_gateway_text
 from edge.sim.meters import is_silent, rtu_frame
+from edge.sim.sentences import Line
 from edge.sim.simulation import Simulation
 from edge.sim.truth import Second, Totals
 from edge.sim.wires import Listener, Pty, Send
@@ -55,6 +57,7 @@ class LiveSim:
         self._simulation, self._transport, self._begin_s, self._rate = simulation, transport, begin_s, rate
         self._gps_time_s, self._extra_config = gps_time_s, extra_config
         self._instruments = simulation.instruments()
+        self._can_devices = simulation.can_devices()
         self._meters = {meter.address: meter for meter in simulation.flowmeters()}
         self._totals = Totals()
         self._injected: list[Fault] = []
@@ -155,8 +158,7 @@ class LiveSim:
     def _start_voyage(self) -> None:
         self._seconds = self._simulation.endless_seconds(0)
         for second in islice(self._seconds, self._begin_s):
-            for meter in self._meters.values():
-                meter.advance(second)
+            self._count(second)
         now_s, into_second_s = divmod(time.time(), 1)
         self._start_s = (int(now_s) if self._gps_time_s is None else self._gps_time_s) - self._begin_s
         self._next_second(time.monotonic() - into_second_s)
@@ -176,13 +178,23 @@ class LiveSim:
         self.now: Second = second
         self._began_s = began_s
         self._totals.add(second)
-        for meter in self._meters.values():
-            meter.advance(second)
+        self._count(second)
         self._timers.enterabs(began_s + 1, 0, self._next_second, (began_s + 1,))
         if not second.fault("gateway_power_cut"):
             for turn in range(self._rate):
-                for at_ms, port, line in self._instruments.lines(second, turn / self._rate):
+                for at_ms, port, line in self._lines(second, turn / self._rate):
                     self._timers.enterabs(began_s + (turn + at_ms / 1000) / self._rate, 0, self._say, (port, line))
+
+    def _count(self, second: Second) -> None:
+        for meter in self._meters.values():
+            meter.advance(second)
+        self._can_devices.advance(second)
+
+    def _lines(self, second: Second, from_s: float) -> list[Line]:
+        return self._instruments.lines(second, from_s) + [
+            (at_ms, bus, as_gateway_text(frame, second.time_s + from_s + at_ms / 1000 / self._rate))
+            for at_ms, bus, frame in self._can_devices.frames(second, from_s)
+        ]
 
     def _say(self, port: str, line: str) -> None:
         self.sent[port] += self._wires[port].send(line.encode("ascii") + b"\r\n")

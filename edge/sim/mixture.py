@@ -29,6 +29,8 @@ def mixture(
     craft: Craft, random: Random, duration_s: int, sail: Callable[[Sequence[Fault]], Iterator[Second]]
 ) -> Mixture:
     """None to four mishaps. A draw that no instrument could know of is put back, and as many are drawn again."""
+    if not craft.meters:
+        raise UserError(f"mixed faults are for vessels with meters. For the {craft.type}, name each fault or use all.")
     if duration_s < LEAST_VOYAGE_S:
         raise UserError(f"mixed faults need a voyage of at least {LEAST_VOYAGE_S // 60} minutes.")
     kinds = [name for name, kind in KINDS.items() if name not in NEVER_DRAWN and kind.targets(craft)]

@@ -43,7 +43,8 @@ class Recorder:
             events = [(time_ms + self._error_ms, port, kind, payload) for time_ms, port, kind, payload in events]
         if self._source != "gps":
             events = events + self._seek_time(second)
-        self._last_ms = events[-1][0]
+        if events:
+            self._last_ms = events[-1][0]
         return events
 
     def _boot(self, second: Second) -> Event:

@@ -11,7 +11,7 @@ import pynmea2
 from edge.sim.craft import Craft, Main, bearing_of, towards
 from edge.sim.truth import M_PER_DEG, Second
 
-Line = tuple[int, str, str]  # milliseconds into the second, port, sentence
+Line = tuple[int, str, str]  # milliseconds into the second, port, sentence or frame
 
 PORT_OF = dict.fromkeys(("RMC", "HDT", "VHW", "VDR", "DPT"), "bridge") | {"MWV": "wind", "RPM": "engines"}
 SPIKE_SHARE = 0.002
@@ -56,7 +56,8 @@ class Instruments:
 
     def _sentences(self, second: Second, from_s: float) -> Iterator[tuple[int, str, str]]:
         fitted, gauss = self._craft.sentences, self._gauss
-        yield 15, "RMC", self._position(second, from_s)
+        if "RMC" in fitted:
+            yield 15, "RMC", self._position(second, from_s)
         if "HDT" in fitted:
             yield 45, "HDT", _render("HE", "HDT", _bearing(gauss(second.heading_deg, 0.2)), "T")
         if "VHW" in fitted:

@@ -13,7 +13,8 @@ from struct import pack
 
 from edge.errors import UserError
 from edge.files import staged_folder
-from edge.records.events import HEADER, NMEA, RX, TX, Event, format_event
+from edge.records.events import CAN, HEADER, NMEA, RX, TX, Event, format_event
+from edge.sim.can_devices import CanDevices
 from edge.sim.config_text import BUS, config_text
 from edge.sim.craft import CRAFT, Weather
 from edge.sim.faults import PASSING, Fault, aimed, parse_fault, possible_faults, scheduled
@@ -88,12 +89,15 @@ class Simulation:
     def recording(self) -> Iterator[tuple[Second, list[Event]]]:
         """Each second's truth, and what a gateway recorded in it."""
         instruments, meters, recorder = self.instruments(), self.flowmeters(), Recorder()
+        can_devices = self.can_devices()
         short_round, full_round = _polls(meters, with_totals=False), _polls(meters, with_totals=True)
         for second in self.seconds():
             for meter in meters:
                 meter.advance(second)
+            can_devices.advance(second)
             second_ms = 1000 * second.time_s
             events = [(second_ms + at_ms, port, NMEA, line) for at_ms, port, line in instruments.lines(second)]
+            events += [(second_ms + at_ms, bus, CAN, frame) for at_ms, bus, frame in can_devices.frames(second)]
             events += _sweep(short_round if second.elapsed_s % TOTAL_EVERY_S else full_round, second)
             yield second, recorder.record(second, sorted(events, key=itemgetter(0)))
 
@@ -118,6 +122,9 @@ class Simulation:
 
     def instruments(self) -> Instruments:
         return Instruments(self.craft, self._random("instruments"))
+
+    def can_devices(self) -> CanDevices:
+        return CanDevices(self.craft, self._random)
 
     def flowmeters(self) -> list[Flowmeter]:
         meters = {meter.name: self._flowmeter(meter.name) for meter in self.craft.meters}

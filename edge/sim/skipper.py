@@ -16,7 +16,7 @@ SHORT_S = 1200
 HOUR_SCALE = 0.4  # of a full day's distances and waits, so that an hour holds more than one job
 PUSH_S = 12
 # No job is begun that might not be over in the time left.
-LONGEST_JOB_S = {"tug": 7200, "ferry": 3000, "launch": 3600}
+LONGEST_JOB_S = {"tug": 7200, "ferry": 3000, "launch": 3600, "workboat": 4500}
 
 
 class Transit(NamedTuple):
@@ -94,7 +94,7 @@ class Skipper:
         yield from repeat(self.moored, 180)
 
     def _job(self) -> Orders:
-        return {"tug": self._tug_job, "ferry": self._ferry_round, "launch": self._launch_run}[self._craft.type]()
+        return {"tug": self._tug_job, "ferry": self._ferry_round}.get(self._craft.type, self._errand)()
 
     def _tug_job(self) -> Orders:
         yield from self._wait(self._idling(), 120, 240)
@@ -113,7 +113,7 @@ class Skipper:
         if self._random.random() < 0.25:
             yield from self._wait(self.moored, 600, 1200)
 
-    def _launch_run(self) -> Orders:
+    def _errand(self) -> Orders:
         yield from self._wait(self._idling(), 60, 150)
         yield from self._passage(self._site_m(1.0, 3.0))
         yield from self._wait(self._idling(), 150, 500)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from edge.records.times import iso_time
-from edge.sim.craft import MS_PER_KN, Craft, Main, Weather, bearing_of
+from edge.sim.craft import BACKBONE, MS_PER_KN, Craft, Main, Weather, bearing_of
 from edge.sim.faults import DECLUTCHING, WRONG_CLOCKS, Fault
 from edge.sim.motion import Boat, Order
 
@@ -46,7 +46,8 @@ class Second:
 
     @property
     def has_gps_fix(self) -> bool:
-        return not any(fault.kind == "gps_lost" or fault.kind in WRONG_CLOCKS for fault in self.faults)
+        is_lost = any(fault.kind == "gps_lost" or fault.kind in WRONG_CLOCKS for fault in self.faults)
+        return not (is_lost or self.fault("bus_cut", BACKBONE))
 
     def as_row(self) -> dict[str, str]:
         """Named as the columns of samples.csv are."""

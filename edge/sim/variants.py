@@ -38,6 +38,7 @@ VARIANTS: dict[str, Callable[[Craft], Craft]] = {
     "frugal": lambda craft: replace(craft, thirst=0.8),
     "rated-engines": lambda craft: replace(craft, states_ratings=True),
 }
+_NEED_METERS = ("no-tachometer", "engine-speed", "single-meters", "no-totalisers")
 _OPPOSITES = (("no-tachometer", "engine-speed"), ("thirsty", "frugal"))
 
 
@@ -47,5 +48,7 @@ def varied(craft: Craft, variants: Iterable[str]) -> Craft:
         if one in names and other in names:
             raise UserError(f"a vessel cannot be both {one} and {other}.")
     for name in names:
+        if not craft.meters and name in _NEED_METERS:
+            raise UserError(f"the {craft.type} cannot be {name}: her engines report their own fuel and speed.")
         craft = VARIANTS[name](craft)
     return craft

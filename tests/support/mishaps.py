@@ -18,6 +18,7 @@ from tests.support.core import pipeline_for
 PERIODS = 40  # for each engine, beside the whole day
 ROUNDING_KG = 0.005
 EDGE_S = 10  # the account may begin this late and end this early: a totaliser is read no more often
+METERED = [name for name, craft in CRAFT.items() if craft.meters]
 # From each row, one is picked.
 FITTINGS = (
     (None, None, "no-tachometer", "engine-speed"),
@@ -38,6 +39,7 @@ class Day:
     alerts: list
     faults: list
     left_out: list
+    has_meters: bool = True
 
     def true_kg(self, engine, start_s, end_s):
         totals_kg = self.burnt_kg[engine]
@@ -52,7 +54,7 @@ class Day:
 
 def vessel_of(seed):
     random = Random(f"{seed} vessel")
-    return random.choice(list(CRAFT)), [variant for row in FITTINGS if (variant := random.choice(row))]
+    return random.choice(METERED), [variant for row in FITTINGS if (variant := random.choice(row))]
 
 
 def sim_arguments(seed):
@@ -67,7 +69,10 @@ def sim_command(seed):
 
 def play(seed, faults=("mixed",)):
     vessel, variants = vessel_of(seed)
-    simulation = Simulation(vessel, "hour", seed=seed, faults=faults, variants=variants)
+    return day_of(Simulation(vessel, "hour", seed=seed, faults=faults, variants=variants), seed)
+
+
+def day_of(simulation, seed):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "vessel.toml"
         path.write_text(simulation.config_text)
@@ -87,6 +92,7 @@ def play(seed, faults=("mixed",)):
         [record for record in records if isinstance(record, Alert)],
         simulation.faults,
         simulation.mixture.left_out,
+        bool(simulation.craft.meters),
     )
 
 
@@ -150,9 +156,10 @@ def _faulty_intervals(day, engine):
             yield f"{name} has no range"
         elif not low_kg <= each.fuel_kg <= high_kg:
             yield f"{name} books {each.fuel_kg} kg, outside its own {low_kg} to {high_kg}"
-        if each.kind != "measured" and not each.cause:
+        if each.kind not in ("measured", "reported") and not each.cause:
             yield f"{name} has no cause"
-        if not day.faults and (each.kind != "measured" or each.cause or set(each.notes) - {"integrated"}):
+        is_plain = each.kind == "measured" and not each.cause and set(each.notes) <= {"integrated"}
+        if day.has_meters and not (day.faults or is_plain):
             yield f"{name} is in doubt on a sound day: {each.cause} {each.notes}"
 
 

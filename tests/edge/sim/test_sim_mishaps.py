@@ -20,6 +20,7 @@ from edge.sim.unknowable import LEFT_OUT, why_unknowable
 from edge.sim.variants import VARIANTS
 from edge.system.host import HostTime
 from tests.support.cli import edge
+from tests.support.mishaps import METERED
 
 SPAN = range(200, 260)
 WHEN = "@200+60"
@@ -217,7 +218,7 @@ def test_a_boot_is_recorded_as_the_real_gateways_clock_would(fault, boot_s, erro
     assert [event[3].split()[1] for event in ours[1:]] == sources
 
 
-@pytest.mark.parametrize("vessel", CRAFT)
+@pytest.mark.parametrize("vessel", METERED)
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_variant_has_a_valid_config(tmp_path, vessel, variant):
     simulation = Simulation(vessel, "hour", duration_s=5, variants=[variant])
