@@ -1,7 +1,9 @@
 """Install or upgrade harbour-edge from this bundle. Config and data are kept."""
 
 import argparse
+import json
 import platform
+import re
 import shutil
 import signal
 import sys
@@ -32,6 +34,8 @@ TRIAL_S = 45  # longer than the gateway's watchdog takes to notice a hang
 NEEDED_MB = 600  # a release, and room for the running one to go on recording
 # Most of the libraries' source, and so of the time that compiling would take.
 _NEVER_IMPORTED = r"site-packages/(plotly|pygments/lexers|onnxruntime/(transformers|quantization|tools)|numpy.*/tests)/"
+# In a gateway's status: it stays up, but not on its config, or without a link or its display.
+_MAKING_DO = re.compile(r"running on the last good config|.*? cannot start")
 _INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # the last is a dropped SSH connection
 
 
@@ -115,12 +119,17 @@ def _try_out(machine: Machine, release: Path, roles: list[Role]) -> None:
     """Returns with the release running. On any failure, what ran before runs again."""
     if not (units := [role.unit for role in roles if (machine.root / role.settings).exists()]):
         return
+    is_gateway = ROLES["gateway"].unit in units
+    known = _shortfalls(machine, release) if is_gateway else {}
     began_s = time.time()
     try:
         for unit in units:
             text = (release / "deploy/systemd" / unit).read_text("utf-8")
             write_file(machine.root / TRIAL_UNITS / unit, text.replace(f"/{HOME}/current", str(release)))
         _watch_start(machine, units)
+        for subject, problem in (_shortfalls(machine, release) if is_gateway else {}).items():
+            if subject not in known:
+                raise Refusal(f"the new version started, but its status says: {problem}")
     except (Refusal, OSError, KeyboardInterrupt) as error:
         logs = "".join(machine.log_of(unit, began_s) for unit in units)
         raise Refusal(f"{str(error) or 'interrupted.'}\n\n{logs}\n{_roll_back(machine, units)}") from None
@@ -136,6 +145,15 @@ def _watch_start(machine: Machine, units: list[str]) -> None:
         machine.pause(1)
         if at_start.count("SubState=running") < len(units) or machine.systemctl(*question) != at_start:
             raise Refusal("the new version started, but did not stay up.")
+
+
+def _shortfalls(machine: Machine, release: Path) -> dict[str, str]:
+    """What the running gateway does without, by subject, since another version may word the reason otherwise."""
+    try:
+        status = json.loads(run(release / "bin/edge", "status", "--json", "--config", machine.root / CONFIG))
+    except Refusal:  # none is running
+        return {}
+    return {found[0]: problem for problem in status.get("problems", ()) if (found := _MAKING_DO.match(problem))}
 
 
 def _roll_back(machine: Machine, units: list[str]) -> str:

@@ -1,6 +1,7 @@
 """The installer, with real venv and pip, under a root prefix. A tiny wheel stands in for the product."""
 
 import compileall
+import json
 import os
 import platform
 import shutil
@@ -15,6 +16,8 @@ import pytest
 from deploy.install import install
 from deploy.machine import CONFIG, HOME, TRIAL_UNITS, Refusal
 from deploy.uninstall import uninstall
+from edge.config.load import load_config
+from edge.gateway.choice import Choice
 from tests.support.machine import FolderMachine
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -23,7 +26,10 @@ PROGRAM = """import sys
 def main():
     if sys.argv[1] == "check" and "colour" in open(sys.argv[3]).read():
         sys.exit("colour: unknown key")
-    print("harbour-edge {version}")
+    if sys.argv[1] == "status":
+        sys.stdout.write(open(sys.argv[-1] + ".status").read())
+    else:
+        print("harbour-edge {version}")
 """
 
 
@@ -121,6 +127,22 @@ def test_a_failed_upgrade_leaves_the_old_version_running(aboard, make_bundle):
     with pytest.raises(Refusal, match="interrupted"):
         install(aboard, make_bundle("2"))
     assert_runs_only(aboard, "1")
+
+
+def test_an_upgrade_that_stays_up_only_by_doing_without_something_is_rolled_back(aboard, make_bundle):
+    def upgrade(before, after):
+        status = aboard.root / f"{CONFIG}.status"
+        status.write_text(json.dumps({"problems": before}))
+        aboard.on_pause = lambda: status.write_text(json.dumps({"problems": after}))
+        install(aboard, make_bundle("2"))
+
+    choice = Choice(load_config(None), None, "a model is broken", secret_faults=["link wifi cannot start: no password"])
+    for problem in choice.problems:
+        with pytest.raises(Refusal, match=rf"(?s)its status says: {problem}.*old version is running again"):
+            upgrade(["link 4g cannot start: no password"], ["link 4g cannot start: no password", problem])
+        assert_runs_only(aboard, "1")
+    upgrade(["link 4g cannot start: no password"], ["link 4g cannot start: it has no password", "the disk is slow"])
+    assert_runs_only(aboard, "2")
 
 
 def test_a_bundle_or_config_that_cannot_work_is_refused_without_touching_the_service(aboard, make_bundle):
