@@ -21,6 +21,7 @@ ENGINE_COLUMNS = (
     "expected_kg_h",  # predict: by the frozen model
     "reported_kg_h",  # reported: the engine's own figure, where it can be believed
     "reported_rpm",  # reported: the engine's own speed
+    "trouble",  # reported: a Trouble, which says why its silence or its lack of figures is no stop
     "ignition",  # activity: an Ignition; unknown for an engine with meters and no controller
     "condition",  # activity: a Condition
     "running",  # activity: 1 or 0; unknown where no sensor can tell
@@ -49,7 +50,7 @@ def declared_columns(config: Config, inputs: Inputs) -> frozenset[str]:
         names |= {f"{engine}_fuel_kg_h", *(f"{engine}/{what}" for what in ENGINE_COLUMNS)}
     for engine, settings in config.engines.items():
         if settings.ecu:
-            names.update(*ecu_channels(config, engine).values())
+            names.update(*ecu_channels(config, engine).values(), [f"{engine}/heard"])  # decode: HEARD or PORT_LOST
     for shaft in config.shafts:
         names |= {f"{shaft}_rpm", f"{shaft}_pitch_pct"}
     return frozenset(names.union(*(model.file.card.inputs for model in inputs.models)))

@@ -40,13 +40,16 @@ class Controller:
     hours_h: float | None = None
     counts: bool = True
     says_l_h: float | None = None
-    declutched_rpm: float = 0
+    says_rpm: float | None = None
+    every_s: int = 1
+    hours_step_h: float = 0.05
+    age_s: int = 0
 
     def second(self, rpm, burn_kg_h):
         rate_l_h = self.share * burn_kg_h / 0.85
-        rpm = rpm or self.declutched_rpm
+        self.age_s += 1
         data = {
-            0x0CF004: b"\xff" * 3 + struct.pack("<H", round(8 * rpm)),
+            0x0CF004: b"\xff" * 3 + struct.pack("<H", round(8 * (rpm if self.says_rpm is None else self.says_rpm))),
             0x18FEF2: struct.pack("<H", round(20 * (rate_l_h if self.says_l_h is None else self.says_l_h))),
         }
         if self.total_l is not None:
@@ -54,7 +57,9 @@ class Controller:
             data[0x18FEE9] = b"\xff" * 4 + struct.pack("<I", int(2 * self.total_l))
         if self.hours_h is not None:
             self.hours_h += bool(rpm) / 3600
-            data[0x18FEE5] = struct.pack("<I", int(20 * self.hours_h))
+            data[0x18FEE5] = struct.pack("<I", round(20 * (self.hours_h - self.hours_h % self.hours_step_h)))
+        if self.age_s % self.every_s:
+            return []
         return [f"{key:06X}{self.address:02X}#{body.hex().upper():F<16}" for key, body in data.items()]
 
 

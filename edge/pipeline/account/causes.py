@@ -33,6 +33,7 @@ class Cause(StrEnum):
     OUTVOTED = "outvoted"
     REPORT_DIFFERS = "report differs"
     ODD_REPORT = "odd report"
+    COUNTER_ALONE = "counter alone"
     RAN_UNHEARD = "ran unheard"
     CLOCK_UNVERIFIED = "clock unverified"
     CLOCK_SET = "clock set"
@@ -77,14 +78,13 @@ WORDING = {
     Cause.NEAR_FAULT: Wording("The meters were in doubt just before or after.", "disputed"),
     Cause.LEAK: Wording("Fuel flowed with the engine stopped: a leak, or a meter's zero error."),
     Cause.NO_METER: Wording("The engine has no meter, and gives no figure of its own."),
-    Cause.UNREPORTED: Wording(
-        "The engine's controller gave no fuel figure, or two sources claimed to be it."
-    ),
+    Cause.UNREPORTED: Wording("The engine's controller gave no fuel figure that could be believed."),
     Cause.OUTVOTED: Wording(
         "The engine's own figure and its speed both contradict the meters: a bypass or a leak.", "disputed", Alarm.METER
     ),
     Cause.REPORT_DIFFERS: Wording("The meters and the engine's own figure disagreed.", "disputed", Alarm.DOUBT),
     Cause.ODD_REPORT: Wording("The engine's own figure was far from what this work takes.", "disputed", Alarm.DOUBT),
+    Cause.COUNTER_ALONE: Wording("The engine's fuel counter may have been reset or replaced in the gap.", "disputed"),
     Cause.RAN_UNHEARD: Wording(
         "The engine's counter shows that it ran while it seemed switched off. That fuel is booked here.",
         "disputed",

@@ -27,6 +27,8 @@ def departure_of(
         if verdict.kind != "reported" or stretch.seconds_with(TURNING) < stretch.length_s:
             return None, None
         expected_range = by_tachometer(stretch, plant, usual).possible
+        if any(part.activity not in ("transit", "assist") for part in stretch.parts):
+            expected_range = expected_range._replace(low_kg=0.0)  # it may be in neutral
         return _departure(by_engine(stretch, plant, usual).possible, expected_range, is_close=False), None
     if stretch.is_seen and verdict.kind != "measured":
         return Departure.FAR, None

@@ -99,7 +99,7 @@ class EngineAccount:
             self._stretches[-1].unsure_kg += abs(carry_kg) + sum(trusted.steps_kg)
         self._gatherer.totalisers.forget()
         if self._gatherer.counters:
-            self._gatherer.counters.give_up()
+            self._gatherer.counters.stop_waiting()
         self._advance(is_closing=True, is_final=True)
 
     def provisional(self) -> list[Interval]:
@@ -231,7 +231,7 @@ class EngineAccount:
             waited_s = stretches[-1].end_s - waiting[0].start_s - sum(each.off_s for each in stretches)
             has_meters_back = any(each.is_seen or each.alarm_s for each in stretches[-1:])
             if waited_s > MAX_PENDING_S or (has_meters_back and waited_s > _PATIENCE_S):
-                counters.give_up()
+                counters.stop_waiting()
 
     def _examine(self, stretch: Stretch) -> None:
         state = self.state

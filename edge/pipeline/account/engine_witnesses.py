@@ -58,7 +58,7 @@ def by_engine(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
         return by_tachometer(stretch, plant, usual)
     others = [part for part in stretch.parts if not part.is_reported]
     seconds, narrow, wide, other_flow_kg = by_tachometer(replace(stretch, parts=others), plant, usual)
-    burn = Range(0.0, -stretch.counter_unsure_kg, stretch.counter_unsure_kg)
+    burn = Range(0.0, -stretch.counter_unsure_kg, stretch.counter_unsure_kg + stretch.counter_hidden_kg)
     for part in reported:
         seconds, burn = seconds + part.seconds, burn.plus(_reported(part, plant, usual))
     # Meters lag behind the injectors, as the lines and filters fill.

@@ -119,6 +119,8 @@ class Stretch(Struct, omit_defaults=True):
     most_reported_kg_h: float = 0.0
     awaits_counter: bool = False  # the engine's own, which may tell what it burnt unheard
     counter_unsure_kg: float = 0.0
+    counter_hidden_kg: float = 0.0  # how much more was burnt, if it was reset meanwhile
+    is_counter_alone: bool = False  # it shows a burn, and no hour counter confirms that the engine ran
     # What that counter shows was burnt in earlier time, which is already settled as a stop.
     late_kg: float = 0.0
     late_most_kg: float = 0.0
@@ -189,5 +191,6 @@ def joined(stretches: list[Stretch]) -> Stretch:
 
 _SUMS = (
     *("compared_s", "unsure_kg", "guessed_kg", "failed_s", "failed_kg", "alarm_s", "off_s"),
-    *("distance_nm", "density_s", "density_sum", "temperature_sum", "counter_unsure_kg", "late_kg", "late_most_kg"),
+    *("distance_nm", "density_s", "density_sum", "temperature_sum"),
+    *("counter_unsure_kg", "counter_hidden_kg", "late_kg", "late_most_kg"),
 )

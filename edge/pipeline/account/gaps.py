@@ -64,7 +64,7 @@ class Gap:
         self._burns_kg_h = [plant.net(end.flows_kg_h) for end in self._ends]
         self._supplies_kg_h = [plant.supplied(end.flows_kg_h) for end in self._ends]
         self._ran_at_both_ends = min(self._burns_kg_h) > TRICKLE_KG_H
-        self._was_rest = _was_rest(self._ends, stretch)
+        self._was_rest = was_rest(self._ends, stretch)
 
     def objections(self) -> list[Objection]:
         stretch = self._stretch
@@ -195,7 +195,7 @@ class Gap:
         return Objection(Cause.WARNING if has_warned else Cause.NEAR_FAULT, self._modelled.possible.plus(unwatched))
 
 
-def _was_rest(ends: tuple[Scene, Scene], stretch: Stretch) -> bool:
+def was_rest(ends: tuple[Scene, Scene], stretch: Stretch) -> bool:
     """It began and ended at rest, and nothing shows that she moved. The account assumes that this was rest."""
     activities = {part.activity for part in stretch.parts} | {end.activity for end in ends}
     if activities & {"transit", "assist"} or any(end.sog_kn > _STILL_KN for end in ends):

@@ -21,7 +21,8 @@ def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
             runs.append((part.activity, part.seconds, weight))
     if stretch.is_gap or stretch.off_s or verdict.kind == "missing":
         runs = [("", stretch.length_s, 1.0)]
-    elif stretch.length_s > 60:
+    elif stretch.length_s > 60 or (verdict.kind != "measured" and 0 < stretch.reported_s < stretch.length_s):
+        # It no longer knows the order of its parts, or their figures are not of one kind.
         runs = [(runs[0][0] if len(runs) == 1 else "", stretch.length_s, 1.0)]
     intervals, start_s, whole = [], stretch.start_s, sum(weight for _, _, weight in runs)
     figure_kg, low_kg, high_kg = verdict.burn

@@ -50,7 +50,7 @@ class Plant(Struct, frozen=True):
     usual_factor: float = 1.2  # burn may be this many times more or less than usual without doubt
     density_15c_kg_m3: float = 850.0
     is_density_stated: bool = False  # otherwise it is only typical, and the meters' own is better
-    ecu_ids: tuple[int, ...] = ()  # of its controllers; empty if it gives no figure of its own
+    ecu_ids: tuple[str, ...] = ()  # where its controllers are heard; empty if it gives no figure of its own
     kg_per_reported_l: float = 0.0
 
     @property
@@ -88,7 +88,7 @@ def plant_of(config: Config, name: str, model_id: str) -> Plant:
         usual_factor=1 + config.alerts.excess_burn_pct / 100,
         density_15c_kg_m3=stated_kg_m3 or own_kg_m3 or config.vessel.stated_density_kg_m3,
         is_density_stated=stated_kg_m3 is not None,
-        ecu_ids=tuple(ecu.id for ecu in ecus if ecu),
+        ecu_ids=tuple(f"{ecu.port} {ecu.id} {ecu.profile}" for ecu in ecus if ecu),
         kg_per_reported_l=kg_per_reported_l(config, consumer.engines[0]) if ecus else 0.0,
     )
 

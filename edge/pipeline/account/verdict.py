@@ -20,7 +20,7 @@ from edge.pipeline.account.evidence import (
     Departure,
     Stretch,
 )
-from edge.pipeline.account.gaps import Gap
+from edge.pipeline.account.gaps import Gap, was_rest
 from edge.pipeline.account.plant import Plant
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.account.witnesses import (
@@ -187,10 +187,11 @@ def _without_meters(stretch: Stretch, plant: Plant, usual: Usual, metered: Range
         burn = burn.covering(metered)
     reported_s = stretch.reported_s
     unheard_s = sum(part.seconds for part in stretch.parts if not part.is_reported and part.engine != STOPPED)
+    if reported_s and 2 * known_s > stretch.length_s:
+        # The seconds that nothing speaks for are taken at the mean of the rest.
+        burn = burn.plus(Range(burn.kg * min(unknown_s, unheard_s) / known_s, 0.0, 0.0))
     if reported_s and unheard_s <= min(BRIEF_S, reported_s):
-        # The few seconds that nothing speaks for are taken at the mean of the rest.
-        filled_kg = burn.kg * min(unknown_s, unheard_s) / known_s
-        return Verdict("reported", burn.plus(Range(filled_kg, 0.0, 0.0)), metered_kg, causes)
+        return Verdict("reported", burn, metered_kg, causes)
     if 2 * known_s > stretch.length_s:
         return Verdict("estimated", burn, metered_kg, causes)
     if distance := by_distance(stretch, plant, usual):
@@ -213,6 +214,10 @@ def _unmetered(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         causes += [Cause.ODD_REPORT] * stretch.is_disputed
     elif plant.is_only_main and (distance := by_distance(stretch, plant, usual)) and burn.high_kg < distance.low_kg:
         burn, causes = burn._replace(high_kg=by_rating(stretch, plant)), [*causes, Cause.ODD_REPORT]
+    has_rested = stretch.before and stretch.after and was_rest((stretch.before, stretch.after), stretch)
+    is_unexplained = has_rested and stretch.is_counter_alone and plant.is_main
+    if is_unexplained or stretch.counter_hidden_kg:
+        burn, causes = burn.covering(NOTHING) if is_unexplained else burn, [*causes, Cause.COUNTER_ALONE]
     return Verdict(kind, burn.plus(Range(stretch.late_kg, 0.0, stretch.late_most_kg)), None, tuple(causes))
 
 

@@ -16,7 +16,7 @@ from edge.pipeline.alerts.watch import Block, Rule, Watch, ended
 from edge.pipeline.decode.meters import WARNING
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
-from edge.pipeline.voyage.activity import IDLE, NEEDS_POWER_KN
+from edge.pipeline.voyage.activity import BERTH, IDLE, NEEDS_POWER_KN
 from edge.pipeline.voyage.engines import Condition, senses_engine
 from edge.pipeline.voyage.ignition import Ignition
 from edge.records.channels import Quality
@@ -65,7 +65,12 @@ class Alerts(RowStage):
         return [watch.alert for watch in self.state.watches.values() if watch.alert]
 
     def notices(self) -> list[str]:
+        generators = (name for name in self._reporting if self._config.consumers[name].role == "auxiliary")
         return [
+            f"The controller of engine {name} has not been heard yet, so its fuel is unknown. Start it once."
+            for name in generators
+            if f"{name} ignition" not in self.state.seen
+        ] + [
             f"The usual burn of engine {name} was raised by {burn.raised[1] - 1:.0%}: "
             "the higher level has lasted longer, and is nearer to the model."
             for name, burn in self.state.excess.items()
@@ -124,10 +129,15 @@ class Alerts(RowStage):
         subject, ignition = f"{name} controller", rows.value(f"{name}/ignition")
         running, burn_kg_h = rows.value(f"{name}/running"), rows.value(f"{name}/reported_kg_h")
         is_silent = (ignition == Ignition.UNKNOWN.value) & (running != 0)
-        message = f"The controller of engine {name} is not heard, though the engine may be running."
-        silent = Rule("sensor_silent", subject, message, is_silent, 60, 3)
-        # Some engines never give a fuel rate.
-        lacks_rate = np.isnan(burn_kg_h) & self._has_spoken(subject, burn_kg_h > 0)
+        # At a berth it has more likely been switched off unseen, and a generator may not have been started yet.
+        may_be_off = rows.value("activity") == BERTH
+        if self._config.consumers[name].role == "auxiliary":
+            may_be_off |= ~self._has_spoken(f"{name} ignition", ignition >= Ignition.STOPPED.value)
+        message = f"The controller of engine {name} gives no readings, though the engine may be running."
+        silent = Rule("sensor_silent", subject, message, np.where(is_silent & may_be_off, nan, is_silent), 60, 3)
+        # Some engines never give a fuel rate, and of two that share a meter, one may be switched off.
+        is_alone = len(self._config.consumers[name].engines) == 1
+        lacks_rate = np.isnan(burn_kg_h) & self._has_spoken(subject, burn_kg_h > 0) & is_alone
         holds = np.where(ignition == Ignition.RUNNING.value, lacks_rate, nan)
         message = f"Engine {name} runs, but its controller gives no valid fuel rate."
         return np.asarray(block.follow(silent) | block.follow(Rule("sensor_fault", subject, message, holds, 60, 30)))

@@ -12,13 +12,15 @@ from drivers.can.messages import FUEL_COUNTERS, J1939, SHOWS_AN_ENGINE, Message,
 from edge.config.ecus import EcuQuantity
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.can_names import Addresses, CanNames
-from edge.pipeline.decode.ecu import DAY_MS, TOTAL, Ecu
+from edge.pipeline.decode.ecu import DAY_MS, HEARD, TOTAL, Ecu
+from edge.pipeline.decode.pace import hold_s
 from edge.pipeline.decode.sources import OUT_OF_RANGE, Selector, Sources
 from edge.records.channels import Quality
 from edge.records.times import iso_time
 
 CONFLICT = "two sources for one engine"
 _MAX_BUSES = 32
+_HELD_IF_SLOW = ("rpm", "reported_l_h")  # or each pause would look like the ignition being off
 _ENGINE = Topic.ENGINE  # looking up an enum's member takes a measurable share of a frame's time
 # A spare log or wind sensor, or a display with none plugged in, sends one value for ever.
 _MAY_BE_CONSTANT = ("stw_kn", "depth_m", "wind_rel_speed_ms")
@@ -125,7 +127,9 @@ class Buses:
         name, ecu, source, columns = route
         if source not in ecu.sources:
             self._note_new_source(ecu, source)
-        readings = []
+        readings, holds, out, second = [], [], self._out, time_ms // 1000
+        if second != ecu.heard_ms // 1000 and name in self._names.channels:
+            out.readings += (second, out.slot(f"{name}/heard"), HEARD)
         for quantity, value in ecu.believed(time_ms, source, message.readings):
             if quantity in FUEL_COUNTERS:
                 chosen = self._state.fuel_counters
@@ -136,13 +140,17 @@ class Buses:
                 quantity = TOTAL
             for column in columns[quantity]:
                 readings.append((column, value))
+            if quantity in _HELD_IF_SLOW and (sweep_ms := ecu.sweep_ms(time_ms, quantity)) and not isnan(value):
+                holds += [(column, hold_s(sweep_ms)) for column in columns[quantity]]
         # A real engine's burn can halve within a second, so its readings are not checked against each other.
         in_range = self._offer(self._sources, self._out, time_ms, readings, "", name, 0, "")
+        for column, seconds in holds:
+            out.holds += (second, out.slot(column), seconds)
         if ecu.rivals and ecu.is_in_conflict(time_ms, source):
             counts[CONFLICT] = counts.get(CONFLICT, 0) + 1
             for column in chain.from_iterable(columns.values()):
                 if followed := self._sources.get(column):
-                    self._out.flags += (time_ms // 1000, followed.slot, Quality.CONFLICT.value)
+                    out.flags += (second, followed.slot, Quality.CONFLICT.value)
         return in_range
 
     def _route(self, time_ms: int, port: str, bus: Bus, address: int, message: Message) -> _Route | None:

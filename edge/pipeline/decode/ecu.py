@@ -5,8 +5,11 @@ from math import inf, isnan, nan
 from msgspec import Struct
 
 from drivers.can.messages import FUEL_COUNTERS, Readings
+from edge.pipeline.decode.pace import Pace
 
 DAY_MS = 86_400_000
+# Values of the working column `<engine>/heard`, which is unknown while its controller is silent.
+HEARD, PORT_LOST = 1.0, 0.0
 TOTAL = "reported_total_l"
 _HANDOVER_MS = 2_000  # a source that is silent for this long has gone, or has changed its address
 _TOGETHER_MS = 10_000  # sources that take turns within this time are both on the bus
@@ -60,6 +63,7 @@ class Ecu(Struct):
     conflict_ms: float = -inf
     rivals: list[str] = []  # the sources of the last conflict, the one that led first
     waiting_ms: int | None = None  # since when fuel counters are heard, but none that was chosen
+    paces: dict[str, Pace] = {}  # by quantity
 
     def believed(self, time_ms: int, source: str, readings: Readings) -> list[tuple[str, float]]:
         """Those of the readings that count. NaN ends a value that would else be held."""
@@ -93,6 +97,13 @@ class Ecu(Struct):
             and source in self.rivals[1:]
             and any(lead.disagreement > 0 for lead in self.leads.values())
         )
+
+    def sweep_ms(self, time_ms: int, quantity: str) -> int:
+        """Note a reading, and give the usual time between two. It is 0 if they come every second, as they should."""
+        pace = self.paces.get(quantity) or self.paces.setdefault(quantity, Pace())
+        if pace.read_ms is None or time_ms // 1000 != pace.read_ms // 1000:
+            pace.note(time_ms)
+        return pace.sweep_ms
 
     def add_source(self, source: str) -> None:
         self.sources = [*self.sources[1 - _MAX_SOURCES :], source]

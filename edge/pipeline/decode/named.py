@@ -1,7 +1,7 @@
 """Readings for the channels that the config names."""
 
 from collections.abc import Iterable
-from math import ceil, inf, isnan, nan
+from math import inf, isnan, nan
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -12,14 +12,13 @@ from edge.config.load import Config
 from edge.config.named import ChannelSettings
 from edge.config.units import Conversion, conversions_to
 from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode import pace
 from edge.records.channels import channel
 
 if TYPE_CHECKING:
     from drivers.nmea0183.fields import Number, Parsed
 
-# A value is held for this many of its sensor's intervals, so one lost reading leaves no hole.
-_HELD_INTERVALS = 2.5
-_SHORTEST_HOLD_S, _LONGEST_HOLD_S = 5, 900
+_LONGEST_HOLD_S = 900
 _FIRST_INTERVAL_S = 60  # until the sensor has shown its own
 _INTERVALS_KEPT = 8
 _MAX_HISTORIES = 20
@@ -96,7 +95,7 @@ class NamedChannel:
 def _hold_s(intervals_s: list[int]) -> int:
     # The first few readings may be one burst.
     longest_s = max(intervals_s) if len(intervals_s) == _INTERVALS_KEPT else max([_FIRST_INTERVAL_S, *intervals_s])
-    return min(max(ceil(_HELD_INTERVALS * longest_s), _SHORTEST_HOLD_S), _LONGEST_HOLD_S)
+    return min(pace.hold_s(1000 * longest_s), _LONGEST_HOLD_S)
 
 
 def channel_notices(names: Iterable[str], states: dict[str, ChannelState]) -> list[str]:

@@ -7,6 +7,7 @@ from drivers.flowmeters.panel import QUANTITIES, Panel, PanelState
 from edge.config.ecus import ecu_channels
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.ecu import HEARD
 from edge.pipeline.decode.pace import Pace, hold_s
 from edge.records.channels import STOPPED_RPM, channel
 from edge.records.status import MeterHealth
@@ -28,6 +29,7 @@ class EnginePanel:
         self, state: PanelState, paces: dict[str, Pace], out: Collected, time_ms: int, registers: Mapping[str, float]
     ) -> None:
         state.heard_ms, second = time_ms, time_ms // 1000
+        out.readings += (second, out.slot(f"{self.engine}/heard"), HEARD)
         for quantity, value in self._device.update(state, registers).items():
             pace = paces.get(quantity) or paces.setdefault(quantity, Pace())
             pace.note(time_ms)

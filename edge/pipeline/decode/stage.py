@@ -14,6 +14,7 @@ from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.can import Buses, CanState, engine_notices
 from edge.pipeline.decode.can_names import CanNames
+from edge.pipeline.decode.ecu import PORT_LOST
 from edge.pipeline.decode.meters import Metering, MeteringState
 from edge.pipeline.decode.named import ChannelState, NamedSentences, channel_notices
 from edge.pipeline.decode.nmea import Sensors, SensorState
@@ -88,6 +89,7 @@ class Decoder(Stage):
         self._selector = Selector(config)
         self._sensors = Sensors(config, self._selector)
         self._names = CanNames(config)
+        self._ecu_ports = {name: engine.ecu.port for name, engine in config.engines.items() if engine.ecu}
         self._named_channels = list(config.channels)
         self._named_sentences = NamedSentences(config)
         self._metering = Metering(config, self.state.collected)
@@ -143,6 +145,9 @@ class Decoder(Stage):
                         requests[port] = sent_ms, request
             elif kind == LOST:
                 requests.pop(port, None)
+                for engine, its_port in self._ecu_ports.items():
+                    if its_port == port:
+                        out.readings += (time_ms // 1000, out.slot(f"{engine}/heard"), PORT_LOST)
             elif kind == JUNK:
                 outcome = JUNK
             if outcome:

@@ -169,7 +169,6 @@ class Activity(RowStage):
             state.still_s = _MOORED_S
             for engine in state.engines.values():
                 engine.is_burning = engine.is_burning if engine.is_lost else None
-                engine.heard.was_running = False
         if gap_s > LONGEST_PAUSE_S:
             state.has_left = False
 

@@ -68,6 +68,7 @@ class Reading(NamedTuple):
     is_silent: bool  # none of its meters answers
     own_rpm: float = nan  # by its controller
     own_kg_h: float = nan
+    trouble: float = 0
 
 
 class Situation(NamedTuple):
@@ -134,7 +135,8 @@ class EngineWatch:
 
     def readings(self, rows: Rows, shaft_rpm: dict[str, Floats]) -> Iterator[Reading]:
         """`shaft_rpm` has each shaft's speed, without a sign."""
-        own = [rows.value(f"{self.name}/{what}") for what in ("reported_rpm", "reported_kg_h") if self.has_ecu]
+        own_columns = ("reported_rpm", "reported_kg_h", "trouble") if self.has_ecu else ()
+        own = [rows.value(f"{self.name}/{what}") for what in own_columns]
         columns = *self._speed(rows, shaft_rpm), *self._metered(rows), *own
         return map(Reading, *(column.tolist() for column in columns))
 
@@ -205,12 +207,15 @@ class EngineWatch:
     ) -> Condition:
         """The engine's own word settles what its other instruments leave open."""
         is_main, is_shaft_stopped = self.role != "auxiliary", reading.rpm < STOPPED_RPM
-        said = OwnReading(reading.own_rpm, reading.own_kg_h) if self.has_ecu else OwnReading(reading.rpm)
+        said = (
+            OwnReading(reading.own_rpm, reading.own_kg_h, reading.trouble) if self.has_ecu else OwnReading(reading.rpm)
+        )
         around = Surroundings(
             is_driving=condition >= Condition.RUNNING or (is_main and is_needed),
             may_be_driving=vessel.is_under_way
             and (not is_shaft_stopped if is_main else self.port in vessel.dead_ports),
-            is_key_likely=is_main and (vessel.is_resting or is_shaft_stopped),
+            is_main_at_rest=is_main and (vessel.is_resting or is_shaft_stopped),
+            rated_heavy_kg_h=self._rated_heavy_kg_h,
         )
         state.ignition = ignition = int(follow_ignition(state.heard, said, around))
         if ignition == Ignition.OFF:

@@ -96,9 +96,57 @@ def test_a_cable_that_is_cut_in_the_night_shows_when_she_sails(tmp_path):
     result.gen.assert_each_holds(plant.burnt_kg["gen"])
 
 
+@pytest.mark.parametrize("vessel_type", ["tug", "launch"])
+def test_a_silence_while_she_pushes_at_rest_is_no_stop(tmp_path, vessel_type):
+    plant = boat().run(200).run(100, sog_kn=0).run(300, sog_kn=0, unheard={"main"})
+    Result(ECUS.replace("tug", vessel_type), plant, tmp_path).main.assert_each_holds(plant.burnt_kg["main"])
+
+
+def test_a_generator_that_ran_before_a_reboot_is_not_taken_to_be_off_after_it(tmp_path):
+    plant = boat().run(200).run(400, is_gateway_on=False).boot().run(300, unheard={"gen"})
+    assert Result(ECUS, plant, tmp_path).gen.seconds == {"reported": 200, "missing": 700}
+
+
+def test_a_lost_port_is_not_an_ignition_that_is_off(tmp_path):
+    plant = boat().run(100).run(80, **AT_REST).run(60, **KEY_OFF)
+    plant.events.append((plant.time_s * 1000, "engines", "lost", "no port"))
+    assert Result(ECUS, plant.run(300, **KEY_OFF), tmp_path).gen.seconds == {"reported": 240, "missing": 300}
+
+
+@pytest.mark.parametrize(("has_stopped", "kind"), [(False, "missing"), (True, "reported")])
+def test_error_codes_are_no_stop_unless_the_engine_was_seen_to_stop(tmp_path, has_stopped, kind):
+    idle = AT_REST if has_stopped else {"rpm": 85, "burn_kg_h": 12, "sog_kn": 0}
+    plant = boat().run(120).run(120, **idle)
+    vars(plant.controllers["main"]).update(says_rpm=0xFE00 / 8, says_l_h=0xFE00 / 20)
+    assert Result(ECUS, plant.run(300, **idle), tmp_path).main.intervals[-1].kind == kind
+
+
+def test_a_speed_of_zero_does_not_erase_a_rate_that_lives(tmp_path):
+    plant = boat(says_rpm=0)
+    for second in range(600):
+        plant.run(1, burn_kg_h=70 + second % 4)
+    assert Result(ECUS, plant, tmp_path).main.total_kg == pytest.approx(plant.true_kg["main"], rel=0.01)
+
+
+def test_the_pauses_of_a_slow_sender_are_no_stops(tmp_path):
+    plant = boat(every_s=10).run(900, rpm=85, burn_kg_h=12, sog_kn=0)
+    assert Result(ECUS, plant, tmp_path).main.total_kg == pytest.approx(plant.true_kg["main"], rel=0.02)
+
+
 def test_a_controller_that_was_never_heard_is_not_taken_to_be_off(tmp_path):
     result = Result(ECUS.replace("id = 1", "id = 9"), boat().run(300, **STOPPED), tmp_path)
     assert result.gen.seconds == {"missing": 300}
+
+
+def test_a_day_that_begins_with_the_ignition_off_raises_no_alert(tmp_path):
+    assert not Result(ECUS, boat().run(300, **KEY_OFF).run(300, unheard={"gen"}), tmp_path).alerts
+
+
+def test_idling_in_neutral_is_no_doubt(tmp_path):
+    idle = {"rpm": 85, "sog_kn": 0}
+    plant = boat().run(300).run(300, **idle, burn_kg_h=14).run(300, **idle, burn_kg_h=3)
+    result = Result(ECUS + SHAFT.replace('"S0"', '"ecu"').replace("300", "2100"), plant, tmp_path)
+    assert not result.main.causes and not result.alerts
 
 
 def test_the_shaft_stands_in_for_a_silent_controller_by_what_it_taught(tmp_path):
@@ -151,6 +199,29 @@ def test_a_counter_that_cannot_be_trusted_bridges_nothing(tmp_path, fault):
     main.assert_each_holds(plant.burnt_kg["main"])
 
 
+def test_a_trip_counter_that_is_reset_in_a_gap_gives_only_a_floor(tmp_path):
+    plant = boat(total_l=0).run(600).run(1500, is_gateway_on=False)
+    plant.controllers["main"].total_l = 0
+    main = Result(ECUS, plant.run(1500, is_gateway_on=False).run(120), tmp_path).main
+    assert "reset" in main.causes
+    main.assert_each_holds(plant.burnt_kg["main"])
+
+
+@pytest.mark.parametrize("hours_h", [None, 900])
+def test_a_controller_that_is_replaced_at_the_berth_burns_nothing(tmp_path, hours_h):
+    plant = (
+        boat(total_l=70_000, hours_h=hours_h).run(1200).run(200, **AT_REST)
+    plant.run(7000, is_gateway_on=False, **AT_REST)
+    )
+    plant.controllers["main"].total_l += 200
+    Result(ECUS, plant.run(200, **AT_REST), tmp_path).main.assert_each_holds(plant.burnt_kg["main"])
+
+
+def test_a_counter_of_whole_hours_shows_no_rest(tmp_path):
+    plant = boat(hours_h=900.02, hours_step_h=1).run(3700).run(3000, is_gateway_on=False).run(200)
+    Result(ECUS, plant, tmp_path).main.assert_each_holds(plant.burnt_kg["main"])
+
+
 @pytest.mark.parametrize(
     ("hours_h", "worked_s", "kind"), [(900, 0, "reported"), (900, 900, "missing"), (None, 0, "missing")]
 )
@@ -164,7 +235,7 @@ def test_only_a_counter_shows_that_a_night_with_the_gateway_off_was_rest(tmp_pat
 
 def test_fuel_that_was_burnt_while_it_seemed_switched_off_is_booked_when_the_counter_shows_it(tmp_path):
     idle = {"rpm": 85, "burn_kg_h": 14, "sog_kn": 0}
-    plant = boat(total_l=500).run(600).run(120, **idle).run(3600, **idle, unheard={"main"}).run(300, **idle)
+    plant = boat(total_l=5000).run(600).run(120, **idle).run(3600, **idle, unheard={"main"}).run(300, **idle)
     result = Result(ECUS, plant, tmp_path)
     assert result.main.total_kg == pytest.approx(plant.true_kg["main"], abs=0.5)
     assert "seemed switched off" in result.main.causes and ("fuel_in_doubt", "main") in result.alerts
