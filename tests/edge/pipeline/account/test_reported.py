@@ -209,10 +209,8 @@ def test_a_trip_counter_that_is_reset_in_a_gap_gives_only_a_floor(tmp_path):
 
 @pytest.mark.parametrize("hours_h", [None, 900])
 def test_a_controller_that_is_replaced_at_the_berth_burns_nothing(tmp_path, hours_h):
-    plant = (
-        boat(total_l=70_000, hours_h=hours_h).run(1200).run(200, **AT_REST)
+    plant = boat(total_l=70_000, hours_h=hours_h).run(1200).run(200, **AT_REST)
     plant.run(7000, is_gateway_on=False, **AT_REST)
-    )
     plant.controllers["main"].total_l += 200
     Result(ECUS, plant.run(200, **AT_REST), tmp_path).main.assert_each_holds(plant.burnt_kg["main"])
 
