@@ -5,6 +5,7 @@ import socket
 import struct
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 from typing import Any
 
 
@@ -34,11 +35,18 @@ def _is_broadcast(family: int, address: tuple[Any, ...]) -> bool:
         return trial.connect_ex(address) == errno.EACCES
 
 
+def interface_names() -> list[str]:
+    """socket.if_nameindex needs a netlink socket, which the service's unit does not allow."""
+    lines = Path("/proc/self/net/dev").read_text(errors="surrogateescape").splitlines()
+    return [line.partition(":")[0].strip() for line in lines if ":" in line]
+
+
 def _join(port: socket.socket, group: IPv4Address | IPv6Address) -> None:
     """On every interface. Left to choose, the kernel takes that of the default route, which aboard is the modem."""
     has_joined = False
-    for index, _ in socket.if_nameindex():
+    for name in interface_names():
         with suppress(OSError):
+            index = socket.if_nametoindex(name)
             if group.version == 4:
                 port.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, struct.pack("4s4xi", group.packed, index))
             else:

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from drivers.nmea0183.framer import LineFramer
+from drivers.ports import udp
 from drivers.ports.endpoint import Endpoint, PortError
 from drivers.ports.port import Port
 from tests.support.broker import free_port
@@ -89,9 +90,13 @@ def test_a_listen_only_port_refuses_to_send(tmp_path):
         assert not select.select([far.fd], [], [], 0.05)[0]
 
 
+def test_every_network_interface_is_found():
+    assert sorted(udp.interface_names()) == sorted(name for _, name in socket.if_nameindex())
+
+
 @pytest.mark.parametrize("address", ["239.192.0.4", "127.255.255.255"])
 def test_two_programs_both_hear_a_multicast_or_a_broadcast_on_loopback(monkeypatch, address):
-    monkeypatch.setattr(socket, "if_nameindex", lambda: [(socket.if_nametoindex("lo"), "lo")])
+    monkeypatch.setattr(udp, "interface_names", lambda: ["unplugged0", "lo"])
     number, line = free_port(), "\\s:GP0001*5F\\$GPHDT,12.0,T*06"
     endpoint = Endpoint(f"udp://{address}:{number}")
     with Port(endpoint) as first, Port(endpoint) as second, socket.socket(type=socket.SOCK_DGRAM) as talker:
