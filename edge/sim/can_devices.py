@@ -54,7 +54,7 @@ class Ecu:
         total_l = self._total_l + self._rate_l_h * into_second_s / 3600 if with_counters else None
         is_j1939 = self.fitted.bus != BACKBONE
         sent = (self._j1939 if is_j1939 else self._nmea2000)(rpm, rate_l_h, total_l)
-        if self._on_s == 1 and not into_second_s:
+        if self._on_s == 1 and with_counters and not into_second_s:
             sent.insert(0, frames.address_claim(self.fitted.id if is_j1939 else _GENERATOR, self._serial))
         return sent
 
@@ -104,7 +104,7 @@ class CanDevices:
             yield 15, BACKBONE, self._navigation(second, from_s)
         for ecu in self.ecus:
             yield 200, ecu.fitted.bus, ecu.frames(second, from_s, with_counters=True)
-            yield 700, ecu.fitted.bus, ecu.frames(second, from_s or 0.5, with_counters=False)
+            yield 700, ecu.fitted.bus, ecu.frames(second, from_s, with_counters=False)
 
     def _navigation(self, second: Second, from_s: float) -> list[str]:
         gauss = self._gauss

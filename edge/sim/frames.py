@@ -32,7 +32,7 @@ def _angle(degrees: float) -> int:
 
 
 def address_claim(source: int, serial: int) -> str:
-    """Of an engine (function 0) in the marine industry group (4)."""
+    """Its NAME has only a serial number, and the marine industry group."""
     return _frame(6, 60928 | _TO_ALL, source, pack("<Q", 4 << 60 | serial))
 
 

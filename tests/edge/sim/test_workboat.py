@@ -33,7 +33,8 @@ def test_a_controller_is_heard_only_with_the_ignition_on():
 def test_a_sound_hour_is_reported_with_each_controller_s_bias_and_no_alert():
     simulation = workboat()
     day = day_of(simulation, 1)
-    assert breaches(day) == []
+    assert breaches(day) == [] and day.alerts == []
+    # Until a controller has been heard, its silence is not known to be a stop.
     first_start_s = next(second.elapsed_s for second in simulation.seconds() if second.rpm["port"])
     for ecu in simulation.can_devices().ecus:
         intervals = day.fuel[ecu.fitted.engine]
@@ -41,8 +42,6 @@ def test_a_sound_hour_is_reported_with_each_controller_s_bias_and_no_alert():
         booked_kg = sum(each.fuel_kg for each in intervals)
         assert booked_kg == pytest.approx(ecu.gain * day.burnt_kg[ecu.fitted.engine][-1], rel=0.005)
         assert {(each.kind, each.cause) for each in intervals if span_of(each)[0] > first_start_s} == {("reported", "")}
-    # Until a controller has been heard, its silence is not known to be a stop.
-    assert [alert for alert in day.alerts if alert.start_s - START_S > first_start_s] == []
 
 
 def test_each_fault_shows_and_the_truth_stays_in_the_range():
