@@ -97,6 +97,17 @@ def test_the_release_replays_our_captures_without_complaint(release, tmp_path):
     assert said.startswith("100 rows") and "skipped" not in said.lower()
 
 
+def test_fuel_that_waits_for_a_date_survives_a_rollback(release, tmp_path):
+    gateway = installs.start(config := installs.install(tmp_path))
+    gateway.hear(installs.without_gps(installs.voyage()[:100]), step_s=5)
+    gateway.stop()
+    assert not installs.booked_kg(stored(config))
+    with Service(config, program=release) as service:
+        service.until(lambda status: status.uptime_s)
+        service.stop()
+    assert installs.booked_kg(stored(config)) == pytest.approx(installs.true_kg(0, 100), rel=0.03)
+
+
 @contextmanager
 def shore_process(program, db, broker, log):
     with start_shore(db, broker.url, log, program=program) as process:

@@ -9,6 +9,7 @@ from edge.config.load import Config, fingerprint
 from edge.pipeline.account.engine import EngineState, new_engine_state
 from edge.pipeline.account.evidence import TURNING, UNKNOWN, Part, Scene, empty_stretch
 from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.timeline import Timeline
 from edge.pipeline.account.totalisers import Reading, no_flows
 from edge.pipeline.account.verdict import judge
 from edge.records.types import Fuel
@@ -111,7 +112,7 @@ def upgraded(ledger: Ledger, plant: Plant, has_same_meters: bool) -> EngineState
 
 
 def downgraded(state: EngineState, meters_id: str) -> Ledger:
-    """All that is unsettled, as one cycle. What only waits for the clock is not in it."""
+    """All that is unsettled, as one cycle, and what only waits for the clock as one booking."""
     plant, usual, stretches = state.plant, state.usual, state.gathered.stretches
     end_s = state.gathered.next_s and state.gathered.next_s - len(state.gathered.unknown)
     cycle = Cycle(stretches[0].start_s if stretches else end_s or 0)
@@ -135,4 +136,13 @@ def downgraded(state: EngineState, meters_id: str) -> Ledger:
             flowed_kg = sum(stretch.flowed_kg[at] for stretch in stretches)
             start_kg = now_kg - flowed_kg - sum(stretch.surplus_kg[at] for stretch in stretches)
             cycle.counters.append(Counter(start_kg, trusted.flows_kg_h[at], flowed_kg, cycle.flow_s))
-    return Ledger(meters_id, end_s, cycle, 0.0, None, usual.density_15c_kg_m3, int(usual.density_s), usual.peak_kg_h)
+    undated = _undated(state)
+    return Ledger(meters_id, end_s, cycle, 0.0, undated, usual.density_15c_kg_m3, int(usual.density_s), usual.peak_kg_h)
+
+
+def _undated(state: EngineState) -> Booking | None:
+    if not state.timeline.waiting:
+        return None
+    whole = Timeline(state.timeline, state.plant).as_one(state.timeline.waiting)
+    kind = "estimated" if whole.kind == "reported" else whole.kind
+    return Booking(kind, whole.start_s, whole.end_s, whole.burn.kg, "", ["clock"], whole.totals_kg)

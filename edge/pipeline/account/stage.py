@@ -24,7 +24,7 @@ from edge.records.types import FUEL_KINDS, Fuel, FuelKind
 
 
 class AccountState(Struct):
-    """Each engine's account, under the engine's name. Version 0.1.0 knows only the last three fields."""
+    """Each engine's account, under the engine's name. Version 0.1.0 knows only `ledgers` and `meters`."""
 
     # Each EngineState, packed apart: if a later version saved them in a form that is unknown here, `ledgers` serves.
     engines: bytes = b""
@@ -50,13 +50,12 @@ class Account(RowStage):
     @property
     def state(self) -> AccountState:
         states = {name: account.state for name, account in self._accounts.items()}
-        undated = [self._record(name, state, each) for name, state in states.items() for each in state.timeline.waiting]
         return AccountState(
             pack(states),
             self._unreturned,
             {name: format1.downgraded(state, self._meters_ids[name]) for name, state in states.items()},
             {name: [meter.name for meter in plant.meters] for name, plant in self._plants.items()},
-            list(map(format1.known_kind, self._unreturned + undated)),
+            list(map(format1.known_kind, self._unreturned)),
         )
 
     @state.setter

@@ -82,9 +82,6 @@ class Timeline:
         for interval in state.waiting:
             if state.time_off_s is None or interval.end_s > state.time_off_s[0]:
                 _add_cause(interval, Cause.CLOCK_UNVERIFIED)
-                # Across so long a time it could overlap what is booked once the clock is right.
-                if interval.end_s - interval.start_s > MAX_JUMP_S:
-                    interval.start_s = interval.end_s - 1
         state.time_off_s = state.untimed = None
 
     def clock_stepped(self, step_s: int, now_s: int) -> Callable[[int], int]:
@@ -111,11 +108,18 @@ class Timeline:
         """It was burnt at some time between two that are known, and one interval is the way to say so."""
         state, count = self.state, sum(each.start_s < until_s for each in self.state.waiting)
         undated, state.undated_until_s = state.waiting[:count], None
-        if not undated or self._is_borne_out(undated):
+        if not undated:
             return
+        if state.end_s is not None and self._is_borne_out(undated, state.end_s):
+            undated[0].start_s = state.end_s  # the lay-up itself, which a step of the clock may have moved
+            return
+        state.waiting[:count] = [self.as_one(undated)]
+
+    def as_one(self, undated: list[Interval]) -> Interval:
+        """The first of those that wait, as one interval of unverified times."""
         whole = Interval(undated[0].start_s, undated[-1].end_s, "recovered", NOTHING, totals_kg=undated[-1].totals_kg)
-        if state.end_s is not None and state.end_s < whole.end_s:
-            whole.start_s = state.end_s
+        if (end_s := self.state.end_s) is not None and end_s < whole.end_s:
+            whole.start_s = end_s
         for each in undated:
             whole.burn = whole.burn.plus(each.burn)
             whole.causes = tuple(dict.fromkeys([Cause.CLOCK_UNVERIFIED, *whole.causes, *each.causes]))
@@ -129,16 +133,13 @@ class Timeline:
         whole.burn = whole.burn._replace(high_kg=min(whole.burn.high_kg, most_kg))
         if whole.kind == "estimated" and not whole.burn.kg:
             whole.kind = "missing"
-        state.waiting[:count] = [whole]
+        return whole
 
-    def _is_borne_out(self, undated: list[Interval]) -> bool:
+    @staticmethod
+    def _is_borne_out(undated: list[Interval], end_s: int) -> bool:
         """After a lay-up, a false clock would not leap to just before the date that is now verified."""
-        end_s = self.state.end_s
-        return (
-            end_s is not None
-            and undated[0].end_s - end_s > MAX_JUMP_S
-            and all(each.end_s - each.start_s <= MAX_JUMP_S for each in undated)
-        )
+        time_off, *later = undated
+        return time_off.end_s - end_s > MAX_JUMP_S and all(each.end_s - each.start_s <= MAX_JUMP_S for each in later)
 
     def _dated(self, interval: Interval) -> list[Interval]:
         state, skipped = self.state, []

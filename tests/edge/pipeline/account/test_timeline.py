@@ -57,3 +57,11 @@ def test_a_boot_on_tomorrows_date_does_not_take_today_from_the_true_one(config):
 def test_fuel_that_is_squeezed_into_seconds_has_no_low_end(config):
     fuel = main_fuel(config, Plant().run(900).set_clock(-600).run(900))
     assert {each.fuel_low_kg for each in fuel if each.end_s - each.start_s == 1 and "clock" in each.notes} == {0}
+
+
+@pytest.mark.parametrize("next_error_s", [0, -3600])
+def test_a_long_time_off_keeps_its_start_although_the_next_run_is_never_verified(config, next_error_s):
+    plant = laid_up(Plant().run(300).run(600, is_gateway_on=False), 10).boot("system").run(600)
+    fuel = main_fuel(config, plant.boot("gps", next_error_s).run(300))
+    assert all(before.end_s == after.start_s for before, after in pairwise(fuel))
+    assert max(fuel, key=lambda each: each.end_s - each.start_s).start_s == NOON_S + 300
