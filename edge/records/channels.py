@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 ACTIVITIES = ("berth", "idle", "transit", "assist")
 # Below this a shaft is stopped, and its sensor reads only noise.
 STOPPED_RPM = 5.0
+CLOCK_UNVERIFIED = "clock_unverified"
 
 
 class Quality(IntEnum):
@@ -103,6 +104,7 @@ TABLE = (
     Channel("expected_stw_kn", "kn", 0, 80, 2, "speed through water by the speed model"),
     Channel("advised_speed_kn", "kn", 0, 80, 1, "economical speed over ground, in transit only"),
     Channel("activity", "", 0, len(ACTIVITIES) - 1, 0, "what the vessel is doing", kind="label", labels=ACTIVITIES),
+    Channel(CLOCK_UNVERIFIED, "", 0, 1, 0, "1 if the row's time may be wrong; otherwise left out"),
 )
 
 

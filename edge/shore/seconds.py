@@ -10,9 +10,10 @@ import numpy as np
 from msgspec import json
 from sqlalchemy import Connection, func, select
 
-from edge.records.channels import is_channel
+from edge.records.channels import CLOCK_UNVERIFIED, is_channel
 from edge.records.grid import Grid, plain_quality
 from edge.records.types import Seconds
+from edge.shore.bulk import insert_rows
 from edge.shore.database import insert_into
 from edge.shore.record_rows import upsert_if
 from edge.shore.schema import layouts, seconds
@@ -24,8 +25,7 @@ def rows_of_seconds(connection: Connection, blocks: list[tuple[str, Seconds, boo
     """Each block comes with its vessel, and whether it is from a replay. Stores the layouts that the rows name."""
     rows: list[dict[str, Any]] = []
     used: dict[int, list[str]] = {}
-    for vessel, block, replay in blocks:
-        grid = Grid.join([block])
+    for vessel, grid, replay in ((vessel, grid, replay) for vessel, block, replay in blocks for grid in _grids(block)):
         used[layout := _layout_id(tuple(grid.names))] = grid.names
         readings = json.encode(grid.values.T.tolist()).replace(b".0,", b",").decode()[2:-2].split("],[")
         digits, width = (grid.quality.T + 48).tobytes().decode(), len(grid.names)
@@ -52,9 +52,35 @@ def rows_of_seconds(connection: Connection, blocks: list[tuple[str, Seconds, boo
     return rows
 
 
+def _grids(block: Seconds) -> list[Grid]:
+    """Only rows whose time is unverified keep that channel, so that a stored row's layout tells which it is."""
+    grid = Grid.join([block])
+    if CLOCK_UNVERIFIED not in block.values:
+        return [grid]
+    is_unverified = block.values[CLOCK_UNVERIFIED] == 1
+    others = [place for place, name in enumerate(grid.names) if name != CLOCK_UNVERIFIED]
+    parts = (is_unverified, list(range(len(grid.names)))), (~is_unverified, others)
+    return [
+        Grid(grid.time_s[keep], [grid.names[at] for at in own], grid.values[own][:, keep], grid.quality[own][:, keep])
+        for keep, own in parts
+        if keep.any()
+    ]
+
+
 def write_seconds(connection: Connection, rows: list[dict[str, Any]]) -> None:
-    """A live row replaces a replayed one, or one that has no more known values than itself."""
-    upsert_if(connection, seconds, rows, lambda new: _known_values(new.readings) >= _known_values(seconds.c.readings))
+    """A row whose time is unverified replaces none.
+
+    Any other live row replaces one that is unverified or replayed, or that has no more known values than itself.
+    """
+    flagged = select(layouts.c.layout).where(layouts.c.channel == CLOCK_UNVERIFIED)
+    unverified = set(connection.scalars(flagged.where(layouts.c.layout.in_({row["layout"] for row in rows}))))
+
+    def is_as_good(new: Any) -> Any:
+        return (_known_values(new.readings) >= _known_values(seconds.c.readings)) | seconds.c.layout.in_(flagged)
+
+    upsert_if(connection, seconds, [row for row in rows if row["layout"] not in unverified], is_as_good)
+    doubtful = [row for row in rows if row["layout"] in unverified]
+    insert_rows(connection, seconds, doubtful, lambda insert: insert.on_conflict_do_nothing())
 
 
 def channels_of(connection: Connection, layout: int) -> list[str]:

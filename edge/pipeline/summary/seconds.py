@@ -4,14 +4,14 @@ import numpy as np
 
 from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage
-from edge.records.channels import Quality, column_order, rounded
+from edge.records.channels import CLOCK_UNVERIFIED, Quality, column_order, rounded
 from edge.records.types import Seconds
 
 
 class SecondRecords(RowStage):
     """Rounds `rows.values` to each channel's resolution, and returns the rows in which a sensor spoke.
 
-    A channel that is unknown in all of those is left out.
+    A channel that is unknown in all of those is left out. Rows whose time is unverified get a channel that says so.
     """
 
     def process(self, rows: Rows) -> list[Seconds]:
@@ -29,4 +29,7 @@ class SecondRecords(RowStage):
             raw = {name: column[heard] for name, column in raw.items()}
         kept = np.flatnonzero(is_known.any(axis=1)).tolist()
         values = {names[at]: table[at] for at in kept}
-        return [Seconds(rows.time_s[heard], values, {names[at]: quality[at] for at in kept}, raw)]
+        flags = {names[at]: quality[at] for at in kept}
+        if rows.value("clock/unverified")[0] == 1:
+            values[CLOCK_UNVERIFIED], flags[CLOCK_UNVERIFIED] = np.ones(heard.sum()), np.zeros(heard.sum(), np.uint8)
+        return [Seconds(rows.time_s[heard], values, flags, raw)]

@@ -4,11 +4,14 @@ import sqlite3
 from contextlib import closing
 from itertools import permutations
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from sqlalchemy import text
 
 from edge.errors import Failure, UserError
+from edge.records.channels import CLOCK_UNVERIFIED
+from edge.records.grid import Grid
 from edge.records.status import Status
 from edge.records.types import Alert, Fuel, Seconds, Trip, Vessel
 from edge.shore.store import Store
@@ -67,6 +70,25 @@ def test_live_outranks_replay_in_any_order_and_no_second_is_counted_twice(store)
         for records, replay in (*order, (shifted, True)):
             store.add(f"v{number}", records, replay)
         assert content(store.records(f"v{number}")) == content([*live, *extra, make_seconds(T0 + 10, 5, ["depth_m"])])
+
+
+@pytest.mark.parametrize("replay", [False, True])
+@pytest.mark.parametrize("count", [10, 120])
+def test_a_row_whose_time_is_unverified_never_takes_the_place_of_a_true_one(store, replay, count):
+    def unverified(start_s, rows):
+        block = make_seconds(start_s, rows)
+        block.values[CLOCK_UNVERIFIED], block.quality[CLOCK_UNVERIFIED] = np.ones(rows), np.zeros(rows, np.uint8)
+        return block
+
+    true, later = make_seconds(T0, count, ["depth_m"]), make_seconds(T0 + count + 5, 5)
+    false = unverified(T0, count + 5)
+    arrivals = [([true], replay), ([Grid.join([false, later]).seconds()], False)]
+    for vessel, order in {"first": arrivals, "last": arrivals[:: 1 if replay else -1]}.items():
+        for records, is_replay in order:
+            store.add(vessel, records, is_replay)
+        assert content(store.records(vessel)) == content(
+            [true, Grid.join([false]).cut(count, count + 5).seconds(), later]
+        )
 
 
 def test_the_end_of_a_trip_or_alert_wins_in_either_order(store):
