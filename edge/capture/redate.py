@@ -2,8 +2,8 @@
 
 from edge.records.events import BOOT, CLOCK, GATEWAY, UNSET, Event, clock_step
 
-# The gateway settles for its system clock after five minutes, so a longer wait means that no clock event is coming.
-_MAX_HOLD_MS = 600_000
+# The gateway settles for its system clock within 15 minutes, so a longer wait means that no clock event is coming.
+_MAX_HOLD_MS = 1_200_000
 
 
 class Redater:

@@ -5,11 +5,12 @@ import logging
 from edge.capture.misdating import CONFIRMED_GPS, rough_length
 from edge.gateway.dates import ClockMemory, DateJudge, Ruling
 from edge.gateway.receivers import JITTER_MS, Receivers, Track
-from edge.records.events import BOOT, CLOCK, GATEWAY, TICK, Event
+from edge.records.events import BOOT, CLOCK, GATEWAY, TICK, UNPROVEN_GPS, Event
 from edge.records.times import iso_time
 from edge.system.host import HostTime
 
 PATIENCE_MS = 300_000  # without a trusted source for this long, the system clock serves
+_LONG_PATIENCE_MS = 900_000  # if that clock has stood still: a receiver's cold start can take 12.5 minutes
 _STEP_MS = 3_000  # a smaller error is slewed away
 _SLEW = 0.0005  # as fast as the kernel slews: a flow integrated meanwhile is out by 0.05%
 _GOOD_ENOUGH_MS = 250
@@ -35,6 +36,8 @@ class Clock:
         self._offset_ms: float = self._judge.unverified_offset_ms(self._system_offset_ms())
         self.now_ms = started_ms + round(self._offset_ms)  # of the last event
         self._tick_s = -1
+        self._patience_ms = _LONG_PATIENCE_MS if self._judge.has_stood_still else PATIENCE_MS
+        self._is_unproven = False  # as the last CLOCK event said
 
     def read_ms(self) -> int:
         return self._host.elapsed_ms() + round(self._offset_ms)
@@ -55,7 +58,7 @@ class Clock:
             events += self._follow("ntp", self._system_offset_ms(), Ruling.CONFIRMED, elapsed_ms)
         else:
             events += self._consider_gps(elapsed_ms, may_wait=elapsed_ms - self._started_ms < PATIENCE_MS)
-        if elapsed_ms - self._started_ms >= PATIENCE_MS:
+        if elapsed_ms - self._started_ms >= self._patience_ms and not self.source:
             events += self.settle()
         memory = self._judge.memory
         memory.system_ms, memory.elapsed_ms = elapsed_ms + self._system_offset_ms(), elapsed_ms
@@ -63,12 +66,13 @@ class Clock:
         return events
 
     def settle(self) -> list[Event]:
-        """Stop waiting for a better source."""
-        if self.source:
-            return []
-        return self._consider_gps(self._checked_ms, may_wait=False) or [
-            self._step("system", self._judge.unverified_offset_ms(self._system_offset_ms()))
-        ]
+        """Stop waiting for a better source, or for proof of a GPS time that nothing disputes."""
+        events = [] if self.source else self._consider_gps(self._checked_ms, may_wait=False)
+        if not self.source:
+            events.append(self._step("system", self._judge.unverified_offset_ms(self._system_offset_ms())))
+        elif self._is_unproven and not self._judge.is_disputed:
+            events.append(self._step("gps", round(self._offset_ms), is_last_chance=True))
+        return events
 
     @property
     def _is_verified(self) -> bool:
@@ -88,9 +92,7 @@ class Clock:
             elif track.kept_ms >= _FIRST_PROOF_MS or abs(track.offset_ms - system_offset_ms) <= JITTER_MS:
                 is_seconded = self._receivers.is_seconded(track)
                 ruling = self._judge.rule(track.offset_ms, running_offset_ms, system_offset_ms, elapsed_ms, is_seconded)
-                if ruling not in (Ruling.REFUSED, Ruling.UNVERIFIED) and not (
-                    may_wait and ruling is Ruling.BELIEVED_LATER
-                ):
+                if ruling not in (Ruling.REFUSED, Ruling.UNVERIFIED):
                     return self._follow("gps", track.offset_ms, ruling, elapsed_ms)
                 doubted.append((track, ruling))
         if doubted:
@@ -132,17 +134,20 @@ class Clock:
         error_ms = offset_ms - self._offset_ms
         if abs(error_ms) > _STEP_MS:
             return [self._step(source, offset_ms)]
-        if self.source == "system" or (self.source, source) == ("gps", "ntp"):
+        is_now_proven = self._is_unproven and self._judge.is_proven
+        if self.source == "system" or (self.source, source) == ("gps", "ntp") or is_now_proven:
             return [self._step(source, round(self._offset_ms))]
         if abs(error_ms) > _GOOD_ENOUGH_MS:
             most_ms = _SLEW * (elapsed_ms - self._checked_ms)
             self._offset_ms += max(-most_ms, min(error_ms, most_ms))
         return []
 
-    def _step(self, source: str, offset_ms: int) -> Event:
+    def _step(self, source: str, offset_ms: int, is_last_chance: bool = False) -> Event:
         step_ms = offset_ms - round(self._offset_ms)
-        recorded = CONFIRMED_GPS if source == "gps" and self._is_verified else source
+        recorded = CONFIRMED_GPS if source == "gps" and self._is_verified and not self._is_unproven else source
+        self._is_unproven = source == "gps" and not (self._judge.is_proven or is_last_chance)
+        recorded = UNPROVEN_GPS if self._is_unproven else recorded
         self.source, self._offset_ms = source, offset_ms
         self.now_ms += step_ms
-        log.info("time from %s, after a step of %+.3f s", source, step_ms / 1000)
+        log.info("time from %s, after a step of %+.3f s", recorded, step_ms / 1000)
         return self.now_ms, GATEWAY, CLOCK, f"{step_ms} {recorded}"

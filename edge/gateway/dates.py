@@ -1,5 +1,8 @@
 """Whether to believe the date that a GPS tells. docs/gateway.md has these rules as a table.
 
+Only a clock that has kept going can overrule a GPS: this run's, the kernel's since the last run, or a working RTC's.
+Any other time that the machine has is a saved one, which says only that the present is no earlier.
+
 An offset is UTC less elapsed time, so it stays the same for as long as a clock runs true.
 """
 
@@ -15,9 +18,11 @@ _WEEK_MS, _YEAR_MS = 7 * _DAY_MS, 366 * _DAY_MS
 _DRIFT = 0.0002  # the most that a poor crystal gains or loses
 _RUNNING_ERROR_MS = 30_000  # a receiver that has just started may lack the leap seconds
 _SYSTEM_ERROR_MS = 15 * _MINUTE_MS  # of a system clock that was set by hand, some time ago
-# A machine with no working RTC boots at the time that it last saved. One that boots later than this has an RTC.
-_LEAST_TIME_OFF_MS = 10 * _MINUTE_MS
 _TRIAL_MS = 5 * _HOUR_MS  # less than the fuel account waits for a date
+# A time from one GPS alone is unproven until the GPS has borne it out for this long, and fuel waits.
+_PROOF_MS = 2 * _MINUTE_MS
+# Until this long, it gives way to another time that the GPS has told for so many times as long.
+_ESTABLISHED_MS, _OUTWEIGHING = 10 * _MINUTE_MS, 4
 
 
 class Ruling(Enum):
@@ -26,7 +31,6 @@ class Ruling(Enum):
     CONFIRMED = auto()  # something else tells the same time
     CONTINUED = auto()  # it is the time that we had, give or take drift
     BELIEVED = auto()  # on the word of the GPS alone
-    BELIEVED_LATER = auto()  # the same, once the wait for another source is over
     UNVERIFIED = auto()  # the best date that we have, but fuel waits in case it is false
     REFUSED = auto()
 
@@ -43,6 +47,7 @@ class ClockMemory(Struct):
     system_ms: int = 0
     elapsed_ms: int = 0
     boot_id: str = ""  # the kernel's
+    believed_since_ms: int = 0  # the GPS has told our present time since then
 
 
 class DateJudge:
@@ -60,19 +65,39 @@ class DateJudge:
             and started_ms > memory.elapsed_ms > 0
             and abs(system_offset_ms - memory.system_ms + memory.elapsed_ms) <= JITTER_MS
         )
-        error_ms, time_off_ms = memory.system_error_ms, system_offset_ms - memory.system_ms
-        # After a short time off, only the RTC itself can show that the system clock has kept going.
-        self._may_have_rtc = (
-            error_ms is not None and abs(error_ms) <= _SYSTEM_ERROR_MS and time_off_ms + started_ms >= -JITTER_MS
+        error_ms = memory.system_error_ms
+        # A system clock that was far out may since have been set, or be another PC's.
+        is_carried_by_rtc = (
+            has_rtc
+            and abs(error_ms or 0) <= _SYSTEM_ERROR_MS
+            and started_ms + system_offset_ms >= memory.system_ms - JITTER_MS
         )
-        # One that was far out and is now much later has been set, or is another PC's.
-        has_gone_on = error_ms is not None and abs(error_ms) < _DAY_MS and time_off_ms > _LEAST_TIME_OFF_MS
-        if not (self._is_same_boot or has_gone_on or (has_rtc and self._may_have_rtc)):
+        if not (self._is_same_boot or is_carried_by_rtc):
             memory.system_error_ms = error_ms = None
+        # The machine has booted at the time that it last saved, or before it.
+        self.has_stood_still = (
+            not (self._is_same_boot or self._has_rtc or is_carried_by_rtc)
+            and after_ms > 0
+            and started_ms + system_offset_ms < after_ms + _SYSTEM_ERROR_MS
+        )
         # Our last verified time, as the system clock has carried it on.
         self._carried_offset_ms = None if error_ms is None else system_offset_ms - error_ms
         self._refused_offset_ms: int | None = None
-        self._continued_ms = memory.verified_ms  # serves in the first day, when no time has been confirmed
+        self._last_run_ms = memory.verified_ms
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether the time that we follow rests on more than the first moments of one GPS."""
+        return self.memory.alone_since_ms is None or self._borne_out_ms >= _PROOF_MS
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether a GPS has told another time since ours was last borne out."""
+        return self.memory.refused_since_ms is not None
+
+    @property
+    def _borne_out_ms(self) -> int:
+        return self.memory.verified_ms - self.memory.believed_since_ms
 
     def unverified_offset_ms(self, system_offset_ms: int) -> int:
         """The best that we have with no NTP and no GPS."""
@@ -108,7 +133,7 @@ class DateJudge:
         if told_ms < self.memory.floor_ms - _RUNNING_ERROR_MS:
             return _believed_if(not is_sure and kept_ms >= _WEEK_MS)
         if own_offset_ms is None:
-            return self._rule_with_no_clock(told_ms, elapsed_ms, system_offset_ms, kept_ms)
+            return Ruling.UNVERIFIED if kept_ms < self._trial_ms(told_ms) else Ruling.BELIEVED
         return self._rule_on_jump(told_ms, elapsed_ms + own_offset_ms, is_running, is_sure, kept_ms)
 
     def note_verified(self, ruling: Ruling, now_ms: int, system_ms: int) -> None:
@@ -118,6 +143,7 @@ class DateJudge:
         if ruling is Ruling.CONFIRMED or (ruling is Ruling.CONTINUED and has_lasted):
             memory.alone_since_ms = None
         elif ruling is not Ruling.CONTINUED:
+            memory.believed_since_ms = memory.refused_since_ms or now_ms
             # With no RTC every start rests on the GPS alone. A start on a later day bears out the runs before it.
             if since_ms is not None and now_ms - since_ms >= _DAY_MS and now_ms >= memory.verified_ms:
                 memory.floor_ms, since_ms = memory.verified_ms, None
@@ -139,7 +165,7 @@ class DateJudge:
 
     def _is_return(self, told_ms: int, own_ms: int, least_ms: int) -> bool:
         """The last confirmed time bears out a jump back from a date that is far beyond it."""
-        floor_ms = self.memory.floor_ms or self._continued_ms
+        floor_ms = self.memory.floor_ms or self._last_run_ms  # in the first day, no time has been confirmed
         return 0 < floor_ms <= told_ms + _RUNNING_ERROR_MS and own_ms - told_ms > max(told_ms - floor_ms, least_ms)
 
     def _rule_on_jump(self, told_ms: int, own_ms: int, is_running: bool, is_sure: bool, kept_ms: int) -> Ruling:
@@ -148,26 +174,23 @@ class DateJudge:
             return Ruling.BELIEVED
         if is_sure and (is_running or self._is_same_boot or jump_ms > _YEAR_MS):
             return Ruling.REFUSED
+        if is_running and self._borne_out_ms < _ESTABLISHED_MS:
+            return _believed_if(kept_ms >= max(_OUTWEIGHING * self._borne_out_ms, _MINUTE_MS, self._trial_ms(told_ms)))
         if jump_ms > _YEAR_MS:
             return _believed_if(kept_ms >= _WEEK_MS)
         if is_running:
             return _believed_if(kept_ms >= _DAY_MS)
         return _believed_if(kept_ms >= _TRIAL_MS or (not is_sure and jump_ms <= _WEEK_MS))
 
-    def _rule_with_no_clock(self, told_ms: int, elapsed_ms: int, system_offset_ms: int, kept_ms: int) -> Ruling:
-        has_record = self._known_ms >= EARLIEST_MS
-        known_ms = self._known_ms + elapsed_ms - self._started_ms if has_record else elapsed_ms + system_offset_ms
-        if known_ms >= EARLIEST_MS and told_ms - known_ms > _YEAR_MS:
-            return _believed_if(kept_ms >= _WEEK_MS)
-        # An RTC that nothing has checked yet does not overrule the GPS, but it is reason to doubt it.
-        is_doubted = self._has_rtc or (has_record and told_ms - known_ms > _WEEK_MS)
+    def _trial_ms(self, told_ms: int) -> int:
+        """For how long a GPS must hold to a date at a start, with no clock that could overrule it."""
+        is_far_ahead = self._known_ms >= EARLIEST_MS and told_ms - self._known_ms > _WEEK_MS
         # Before the last run's end, one of the two dates is false.
-        is_doubted |= told_ms < self.memory.verified_ms - _RUNNING_ERROR_MS and not self._is_return(
-            told_ms, self.memory.verified_ms, _DAY_MS // 2
+        is_behind = told_ms < self._last_run_ms - _RUNNING_ERROR_MS and not self._is_return(
+            told_ms, self._last_run_ms, _DAY_MS // 2
         )
-        if is_doubted and kept_ms < _TRIAL_MS:
-            return Ruling.UNVERIFIED
-        return Ruling.BELIEVED_LATER if self._may_have_rtc else Ruling.BELIEVED
+        # An RTC that nothing has checked yet does not overrule the GPS, but it is reason to doubt it.
+        return _TRIAL_MS if self._has_rtc or is_far_ahead or is_behind else 0
 
 
 def _believed_if(condition: bool) -> Ruling:

@@ -16,7 +16,7 @@ from edge.pipeline.rows import Rows
 from edge.pipeline.stage import RowStage, Stage
 from edge.pipeline.stages import OnFault, Stages
 from edge.pipeline.state import pack, unpack
-from edge.records.events import BOOT, CLOCK, GATEWAY, STOP, UNSET, Event, clock_step
+from edge.records.events import BOOT, CLOCK, GATEWAY, STOP, UNTRUSTED, Event, clock_step
 from edge.records.status import CoreHealth
 from edge.records.types import Fuel, Minute, Record, Seconds
 
@@ -155,7 +155,7 @@ class Pipeline:
                 self._stages.account.booted()
             return records
         step_ms, source = clock_step(payload)
-        now_ms, is_unverified = self._stages.decoder.state.now_ms, source in (UNSET, "system")
+        now_ms, is_unverified = self._stages.decoder.state.now_ms, source in UNTRUSTED
         # A boot may find itself before the last record: the last one ran ahead, or this one is behind.
         is_behind = not step_ms and now_ms is not None and time_ms < now_ms - 5000
         step_ms = time_ms - (now_ms or 0) if is_behind else step_ms

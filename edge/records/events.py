@@ -21,13 +21,14 @@ LOST = "lost"  # the port closed; the payload says why
 GATEWAY = "-"
 TICK = "tick"  # time has reached this point
 BOOT = "boot"  # the service started; the times that follow are provisional until CLOCK
-CLOCK = "clock"  # "<step in ms> <ntp, gps or system>": stamped, like all that follows, after the step
+CLOCK = "clock"  # "<step in ms> <source>": stamped, like all that follows, after the step
 CONFIG = "config"  # "<config id> <model id>"
 SETTINGS = "settings"  # what follows is read under this config, in JSON; a capture has it as a comment
 STOP = "stop"  # a clean stop: the core gives up the rows that its filters hold
 
 UNSET = "none"  # the source of a CLOCK event when the time was never learnt
-UNTRUSTED = UNSET, "system"
+UNPROVEN_GPS = "gps-unproven"  # the first moments of a GPS that nothing confirms
+UNTRUSTED = UNSET, "system", UNPROVEN_GPS
 
 
 @lru_cache(maxsize=4)

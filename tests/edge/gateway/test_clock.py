@@ -58,6 +58,7 @@ class Run:
         system_ms = {"good": self.host.system_ms() + off_ms, "dead": 0, "none": self.host.system_ms() + 9000}.get(
             rtc, rtc
         )
+        has_rtc |= rtc == "good"
         return Run(system_ms, self.clock.now_ms, memory=self.memory, true_ms=self.true_ms + off_ms, has_rtc=has_rtc)
 
     @property
@@ -83,7 +84,7 @@ def test_a_wrong_clock_is_set_by_gps_and_early_events_are_redated(system_ms):
     run = Run(system_ms).go(20, lambda ms: rmc(ms, "V")).go(2, rmc)
     assert run.steps == []
     run.go(5, rmc)
-    assert run.steps == [f"{TRUE_MS - system_ms} gps"]
+    assert run.steps == [f"{TRUE_MS - system_ms} gps-unproven"]
     lines_ms = [time_ms for time_ms, _, kind, _ in Redater().feed(run.events) if kind == "nmea"]
     assert lines_ms == [TRUE_MS + 1000 * second for second in range(1, 28)]
 
@@ -97,11 +98,13 @@ def test_after_five_minutes_without_a_valid_source_the_system_clock_serves(recei
     run = Run(TRUE_MS - HOUR_MS).go(299, receiver)
     assert run.steps == []
     assert run.go(1, receiver).steps == ["0 system"]
-    assert run.go(3, rmc).steps == ["0 system", f"{HOUR_MS} gps"]
+    assert run.go(3, rmc).steps == ["0 system", f"{HOUR_MS} gps-unproven"]
 
 
 def test_a_system_clock_behind_the_last_recorded_event_carries_on_from_that_event():
-    run = Run(0, after_ms=TRUE_MS - HOUR_MS).go(300)
+    run = Run(0, after_ms=TRUE_MS - HOUR_MS).go(899)
+    assert run.steps == []  # a receiver's cold start is waited for
+    run.go(1)
     assert (run.events[0][0], run.steps) == (TRUE_MS - HOUR_MS, ["0 system"])
 
 
@@ -122,10 +125,12 @@ def test_a_step_of_the_system_clock_counts_only_if_it_is_synchronised():
 @pytest.mark.parametrize("system_ms", [TRUE_MS, 0])
 @pytest.mark.parametrize("jump_ms", JUMPS_MS)
 def test_a_jump_against_a_running_clock_is_a_fault_of_the_gps(system_ms, jump_ms):
-    run = Run(system_ms).go(15, rmc).go(25, off_by(jump_ms))
+    run = Run(system_ms).go(15 if system_ms else 610, rmc)
+    steps = run.steps
+    run.go(25, off_by(jump_ms))
     assert "the GPS on gps0 is" in run.clock.problem
     assert run.hours(8, off_by(jump_ms)).error_ms == 0
-    assert (len(run.go(15, rmc).steps), run.clock.problem) == (1, "")
+    assert (run.go(15, rmc).steps, run.clock.problem) == (steps, "")
 
 
 def test_leap_seconds_and_drift_need_no_confirmation():
@@ -143,10 +148,10 @@ def test_a_false_date_for_the_first_minutes_of_a_boot_dates_nothing(off_ms, jump
     assert (run.steps, run.error_ms) == (["0 gps"], 0)
 
 
-@pytest.mark.parametrize(("off_ms", "has_rtc"), [(60_000, True), (12 * HOUR_MS, False)])
+@pytest.mark.parametrize("off_ms", [60_000, 12 * HOUR_MS])
 @pytest.mark.parametrize("jump_ms", JUMPS_MS)
-def test_an_rtc_that_was_right_outweighs_a_false_date_from_the_boot_on(jump_ms, off_ms, has_rtc):
-    run = Run(TRUE_MS).go(15, rmc).reboot(off_ms, has_rtc=has_rtc).hours(3, off_by(jump_ms))
+def test_an_rtc_that_was_right_outweighs_a_false_date_from_the_boot_on(jump_ms, off_ms):
+    run = Run(TRUE_MS).go(15, rmc).reboot(off_ms).hours(3, off_by(jump_ms))
     assert (run.steps, run.error_ms) == (["0 system"], 0) and "Nothing confirms" in run.clock.problem
     assert run.go(5, rmc).steps == ["0 system", "0 gps"]
 
@@ -161,22 +166,23 @@ def test_with_a_dead_rtc_a_far_date_is_not_verified_and_does_not_keep_the_true_o
     assert (run.go(5, rmc).clock.source, run.error_ms) == ("gps", 0)
 
 
-@pytest.mark.parametrize("rtc", ["dead", "none", TRUE_MS + 4000 * DAY_MS])
-def test_after_months_laid_up_with_a_broken_rtc_it_gets_the_true_date(rtc):
-    run = Run(TRUE_MS).go(15, rmc).reboot(150 * DAY_MS, rtc).go(300, rmc)
+@pytest.mark.parametrize("days", [150, 400])
+@pytest.mark.parametrize("rtc", ["dead", "none", TRUE_MS + 700_000, TRUE_MS + 4000 * DAY_MS])
+def test_after_months_laid_up_with_a_broken_rtc_it_gets_the_true_date(rtc, days):
+    run = Run(TRUE_MS).go(15, rmc).reboot(days * DAY_MS, rtc).go(300, rmc)
     assert (len(run.steps), run.error_ms) == (1, 0)
     assert run.reboot(20 * HOUR_MS, "dead").go(3, rmc).clock.source == "gps"
 
 
 def test_a_gps_that_holds_to_its_date_outlasts_an_rtc_that_stood_still_for_a_while():
-    run = Run(TRUE_MS).go(15, rmc).reboot(150 * DAY_MS, TRUE_MS + 30 * DAY_MS).hours(6, rmc)
+    run = Run(TRUE_MS).go(15, rmc).reboot(150 * DAY_MS, TRUE_MS + 30 * DAY_MS, has_rtc=True).hours(6, rmc)
     assert (run.clock.source, run.error_ms, run.clock.problem) == ("gps", 0, "")
 
 
 @pytest.mark.parametrize("witness", ["system clock", "second receiver", "last record", "restart", "a day"])
 def test_what_brings_it_back_from_a_false_date_that_it_started_on(witness):
     run = Run(TRUE_MS).go(15, rmc).reboot(HOUR_MS, "dead") if witness == "last record" else Run(0)
-    run.go(60, off_by(3 * DAY_MS)).go(15, rmc, rmc)  # one receiver on two ports
+    run.go(610, off_by(3 * DAY_MS)).go(15, rmc, rmc)  # one receiver on two ports
     assert (run.error_ms == 0) == (witness == "last record")
     if witness == "system clock":
         run.host.system_offset_ms = run.true_ms - run.host.elapsed + 40_000
@@ -250,3 +256,29 @@ def test_a_pc_that_never_had_an_rtc_gets_back_from_a_false_date_at_its_second_bo
     run = Run(0).go(60, rmc).reboot(60_000, "dead").go(480, off_by(jump_ms))
     assert (run.clock.source == "system") == (jump_ms < 0)
     assert (run.go(15, rmc).clock.source, run.error_ms) == ("gps", 0)
+
+
+@pytest.mark.parametrize("saved_after_ms", [9000, 11 * 60_000, 5 * HOUR_MS])
+def test_a_saved_time_does_not_overrule_the_gps_after_a_night(saved_after_ms):
+    run = Run(TRUE_MS, synchronised=True).go(15).reboot(12 * HOUR_MS, TRUE_MS + saved_after_ms).go(3, rmc)
+    assert (run.clock.source, run.error_ms) == ("gps", 0)
+
+
+def test_a_spare_pc_with_an_old_image_takes_the_gps_at_once():
+    run = Run(TRUE_MS, true_ms=TRUE_MS + 400 * DAY_MS).go(3, rmc)
+    assert (run.clock.source, run.error_ms, run.clock.problem) == ("gps", 0, "")
+
+
+@pytest.mark.parametrize("false_s", [25, 200])
+@pytest.mark.parametrize("jump_ms", JUMPS_MS)
+def test_the_first_moments_of_a_gps_do_not_outweigh_the_minutes_that_follow(jump_ms, false_s):
+    run = Run(0).go(false_s, off_by(jump_ms)).go(4 * false_s + 40, rmc)
+    assert (run.clock.source, run.error_ms, run.clock.problem) == ("gps", 0, "")
+    assert run.steps[-1].split()[1] in ("gps", "gps-confirmed")
+
+
+@pytest.mark.parametrize(("jump_ms", "source"), [(0, "gps"), (DAY_MS, "gps-unproven")])
+def test_a_stop_ends_the_wait_for_proof_unless_the_gps_has_told_two_times(jump_ms, source):
+    run = Run(0).go(25, off_by(jump_ms)).go(20, rmc)
+    run.events += run.clock.settle()
+    assert run.steps[-1].split()[1] == source

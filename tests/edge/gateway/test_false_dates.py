@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from edge.records.channels import CLOCK_UNVERIFIED
 from edge.records.types import Fuel
 from tests.support.frames import sentence
 from tests.support.gateway import replayed, stored
@@ -57,3 +58,15 @@ def test_with_a_dead_rtc_a_false_date_over_two_boots_costs_no_fuel_and_books_no_
         gateway.stop()
     assert_fuel_is_on_its_true_time(stored(config), 200)
     assert content(stored(config)) == content(replayed(config))
+
+
+@pytest.mark.parametrize("error_s", [400 * DAY_S, -6 * 3600])
+def test_a_false_date_in_the_first_seconds_of_a_pc_with_no_clock_dates_no_fuel(tmp_path, error_s):
+    gateway = start(config := install(tmp_path), 0, DEAD_RTC_MS)
+    gateway.hear(misdated(voyage()[:25], error_s) + voyage()[25:200], step_s=5)
+    gateway.stop()
+    assert_fuel_is_on_its_true_time(stored(config), 200)
+    assert content(stored(config)) == content(replayed(config))
+    rows = dict(content(stored(config))[0])
+    assert CLOCK_UNVERIFIED not in [name for name, *_ in rows[FIRST_S + 199]]
+    assert CLOCK_UNVERIFIED in [name for name, *_ in rows[FIRST_S + error_s + 10]]
