@@ -5,8 +5,10 @@ import re
 import shutil
 import struct
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
+from edge.capture.text import Origin, parse_origin
 from edge.records.times import iso_time
 
 GZIP = 16 + zlib.MAX_WBITS
@@ -33,6 +35,14 @@ def _numbered(folder: Path) -> list[tuple[int, Path]]:
     """A number occurs twice where a backup was put back over later files."""
     names = (CAPTURE_NAME.fullmatch(path.name) for path in folder.glob("*.log.gz"))
     return sorted((int(name[1]), folder / name[0]) for name in names if name)
+
+
+def origin_of(path: Path) -> Origin | None:
+    """None if it cannot be read, or is from release 0.1.0."""
+    with suppress(OSError, zlib.error), path.open("rb") as file:
+        head = zlib.decompressobj(GZIP).decompress(file.read(_BLOCK_BYTES), _BLOCK_BYTES // 4).decode("latin-1")
+        return next(filter(None, map(parse_origin, head.split("\n")[:2])), None)
+    return None
 
 
 def prune(folder: Path, max_bytes: float) -> None:

@@ -2,17 +2,21 @@
 
 import os
 import re
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
 from edge.config.ports import StorageSettings
 from edge.config.strict import MAX_FILE_BYTES
+from edge.config.vessel import VESSEL_ID
 from edge.gateway.last_good import LastGood, write_durably
 
 _DEFAULT_DIR = StorageSettings().dir
 _DIR_LINE = re.compile(r"""^[ \t]*(?:storage(?:\.|\s*=\s*\{.*?))?dir\s*=\s*["']([^"'\n]+)["']""", re.MULTILINE)
 # Loose, because the mistake may be in this very line.
-_ID_LINE = re.compile(r"^[ \t]*(?:vessel(?:\.|\s*=\s*\{.*?))?\W?\w?id\w?\b([^#,}\n]*)", re.MULTILINE | re.IGNORECASE)
+_ID_LINE = re.compile(r"[ \t]*(?:vessel(?:\.|\s*=\s*\{.*?))?[^\w#]?\w?id\w?\b([^#,}]*)", re.IGNORECASE)
+_TABLE_LINE = re.compile(r"\s*\[+([^\]]*)")
+_QUOTED = re.compile(r"""["']([^"']*)["'](?!\d)""")  # a digit after the quote may be meant as part of the id
 
 
 def note_storage(config_path: Path, storage_dir: Path) -> None:
@@ -42,6 +46,11 @@ def storage_dirs_of(config_path: Path) -> list[Path]:
     return list(dict.fromkeys(filter(None, [_noted(config_folder / name, config_folder), *own])))
 
 
+def earlier_storage_dir(config_path: Path, storage_dir: Path) -> Path | None:
+    """The folder of the last run, if it was not this one."""
+    return next((each for each in storage_dirs_of(config_path)[:1] if each.resolve() != storage_dir.resolve()), None)
+
+
 def stated_storage_dir(config_path: Path) -> Path | None:
     """As far as its text shows. None if it has no text."""
     text = _text(config_path)
@@ -51,16 +60,21 @@ def stated_storage_dir(config_path: Path) -> Path | None:
 
 
 def names_another_vessel(config_path: Path, vessel_id: str) -> bool:
-    """Whether its text has an id that is not this one, even allowing for stray quotes and spaces, or a cut file."""
+    """Whether it has an id that is not this one. One that cannot be parsed may have stray characters, or be cut."""
     text = _text(config_path)
-    own, has_id = _letters_and_digits(vessel_id), False
-    for found in _ID_LINE.finditer(text):
-        if "{" not in found[1] and (stated := _letters_and_digits(found[1])):
-            is_cut = found.end() == len(text) and not re.search(r"""\w["']""", found[1])
-            if stated == own or (is_cut and own.startswith(stated)):
-                return False
-            has_id = True
-    return has_id
+    with suppress(tomllib.TOMLDecodeError, RecursionError, KeyError, TypeError):
+        if parsed := VESSEL_ID.fullmatch(tomllib.loads(text.lstrip("\ufeff"))["vessel"]["id"]):
+            return parsed[0] != vessel_id
+    own, lines, is_other_table = _letters_and_digits(vessel_id), text.split("\n"), False
+    for number, line in enumerate(lines, 1):
+        if table := _TABLE_LINE.match(line):
+            is_other_table = table[1].strip().startswith("engines")  # a controller has an id too
+        elif (found := _ID_LINE.match(line)) and not is_other_table and "{" not in found[1]:
+            stated, quoted = _letters_and_digits(found[1]), _QUOTED.search(found[1])
+            is_cut = number == len(lines) and not re.search(r"""\w["']""", found[1]) and own.startswith(stated)
+            if not (stated in ("", own) or is_cut or (quoted and quoted[1] == vessel_id)):
+                return True
+    return False
 
 
 def _letters_and_digits(text: str) -> str:

@@ -10,9 +10,10 @@ from edge.config.links import LinkSettings
 from edge.config.load import Config, load_config
 from edge.displays.bridge import Bridge
 from edge.errors import UserError
-from edge.gateway.broken_config import names_another_vessel, storage_dirs_of
+from edge.gateway.broken_config import earlier_storage_dir, names_another_vessel, storage_dirs_of
 from edge.gateway.last_good import MAX_CRASHES, FileSet, LastGood, file_set_of
 from edge.gateway.storage import make_storage_dir
+from edge.loading import load_inputs
 from edge.mqtt import Credentials
 
 _MAX_REASON_CHARS = 300  # it goes ashore with each status, also where bytes count
@@ -69,10 +70,10 @@ def choose(config_path: Path) -> Choice:
     except Exception as error:  # noqa: BLE001 - a bug that this config sets off must not stop the record either
         return next(fallbacks(config_path, storage_dirs_of(config_path), error))
     storage_dir = present.config.storage.dir
-    if not os.access(storage_dir, os.W_OK):
-        # If it has run there before, the disk is at fault and may recover. If it ran elsewhere, the path is.
-        earlier = [folder for folder in storage_dirs_of(config_path)[:1] if folder != storage_dir]
-        if saved := next(_saved(config_path, earlier, f"storage.dir: {storage_dir} cannot be written"), None):
+    if (earlier := earlier_storage_dir(config_path, storage_dir)) and (why := _fault_of(present)):
+        # The last good files, the backlog and the account are all in the folder of the last run.
+        saved = next(_saved(config_path, [earlier], why), None)
+        if saved and not (saved.secret_faults and why in present.secret_faults):
             return saved
     known = LastGood(storage_dir).find(present.files)
     if known and known.crashes >= MAX_CRASHES:
@@ -83,7 +84,7 @@ def choose(config_path: Path) -> Choice:
         saved = next(_saved(config_path, [storage_dir], present.secret_faults[0]), None)
         if saved and not saved.secret_faults:
             return saved
-        if not (saved or (storage_dir / "captures").exists()):
+        if not (saved or earlier or (storage_dir / "captures").exists()):
             raise UserError(present.secret_faults[0])  # a first start: whoever installs it is there to read this
     return present
 
@@ -102,6 +103,17 @@ def reason_for(error: Exception) -> str:
     else:
         reason = str(error) if isinstance(error, UserError | OSError) else f"it sets off a bug ({error!r})"
     return reason if len(reason) <= _MAX_REASON_CHARS else f"{reason[: _MAX_REASON_CHARS - 3]}..."
+
+
+def _fault_of(choice: Choice) -> str:
+    """Whatever would keep it from running whole, or nothing."""
+    if not os.access(choice.config.storage.dir, os.W_OK):
+        return f"storage.dir: {choice.config.storage.dir} cannot be written"
+    try:
+        load_inputs(choice.config)
+    except Exception as error:  # noqa: BLE001 - as in `choose`
+        return reason_for(error)
+    return next(iter(choice.secret_faults), "")
 
 
 def _saved(config_path: Path, storage_dirs: list[Path], why: str) -> Iterator[Choice]:

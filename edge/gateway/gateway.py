@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edge import __version__
 from edge.config.load import Config
 from edge.errors import UserError
-from edge.gateway.broken_config import note_storage
+from edge.gateway.broken_config import earlier_storage_dir, note_storage
 from edge.gateway.choice import Choice, choose, fallbacks, reason_for
 from edge.gateway.clock import Clock
 from edge.gateway.inbox import Inbox
@@ -58,6 +58,8 @@ class Gateway:
             note_passed(digest for files in self._last_good.sets for digest in files.model_digests)
             self._outbox = Outbox(storage.dir, int(storage.outbox_mb * 1e6), choice.config.vessel.id)
             opened.callback(self._outbox.close)
+            if earlier := earlier_storage_dir(config_path, storage.dir):
+                self._outbox.note_move_from(earlier)
             self._uplink = self._uplink_for(choice)
             opened.callback(lambda: self._uplink.stop())
             self._uplink.report(replace(status, problems=choice.problems))

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import msgspec
 
-from edge.capture.folder import captures_in, read_flushed, seal
-from edge.capture.recordings.lines import LineReader
+from edge.capture.folder import captures_in, origin_of, read_flushed, seal
 from edge.capture.redate import Redater
-from edge.capture.text import CaptureParser, Origin, parse_origin
+from edge.capture.text import CaptureParser, Origin
 from edge.capture.writer import CaptureWriter, Place
 from edge.config.load import Config
 from edge.config.strict import BadKey
@@ -245,11 +244,8 @@ class Journal:
 
 def _last_run(folder: Path) -> str:
     """The boot id in the newest capture, or nothing."""
-    for path in list(captures_in(folder).values())[-1:]:
-        with suppress(OSError):
-            for origin in filter(None, map(parse_origin, next(iter(LineReader(path)), [])[:2])):
-                return origin.run
-    return ""
+    origins = map(origin_of, list(captures_in(folder).values())[-1:])
+    return next((origin.run for origin in origins if origin), "")
 
 
 def _blocks(path: Path, text_bytes: int) -> Iterator[tuple[list[Event], int | None]]:

@@ -9,6 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 from urllib.parse import quote
 
+from edge.capture.folder import origin_of
 from edge.outbox.file import FILE_NAME, move
 
 _FOLDER = "other-vessels"
@@ -16,15 +17,18 @@ _CAPTURES = "captures"
 _NOTE = "undelivered.txt"
 
 
-def put_away(folder: Path, vessel: str, undelivered: int) -> Path:
-    """The outbox goes last, so a move that is cut short is finished at the next start."""
+def put_away(folder: Path, vessel: str, undelivered: int, new_vessel: str) -> Path:
+    """The outbox goes last, so a move that is cut short is finished at the next start.
+
+    After a start on a read-only disk, the new vessel may have begun a capture already. That stays.
+    """
     usual = _place_of(folder, vessel)
     places = chain([usual], (usual.with_name(f"{usual.name}+{number}") for number in count(2)))
     place = next(one for one in places if not (one / FILE_NAME).exists())
     place.mkdir(parents=True, exist_ok=True)
     if undelivered:
         (place / _NOTE).write_text(f"{undelivered:,} records of {vessel} had no receipt when this disk got another id")
-    _move_captures(folder, place)
+    _move_captures(folder, place, but_for=new_vessel)
     move(folder / FILE_NAME, place / FILE_NAME)
     return place
 
@@ -49,9 +53,11 @@ def undelivered_note(folder: Path) -> str:
     return ""
 
 
-def _move_captures(source: Path, target: Path) -> None:
+def _move_captures(source: Path, target: Path, but_for: str | None = None) -> None:
     """One at a time, because their folder may be a link or another disk."""
     for path in sorted(source.glob(f"{_CAPTURES}/*.log.gz")):
+        if not path.stat().st_size or ((origin := origin_of(path)) and origin.vessel == but_for):
+            continue
         (target / _CAPTURES).mkdir(exist_ok=True)
         shutil.move(path, target / _CAPTURES / path.name)
 

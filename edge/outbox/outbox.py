@@ -19,6 +19,7 @@ from edge.errors import UserError
 from edge.outbox import other_vessels
 from edge.outbox.entries import pack, unseal
 from edge.outbox.file import FILE_NAME, Damaged, Entry, OutboxFile
+from edge.outbox.left_behind import left_behind_note, note_left_behind
 from edge.outbox.progress import Progress, StreamProgress
 from edge.outbox.runs import Run, Runs, new_id
 from edge.outbox.salvage import damaged_files, salvage
@@ -109,6 +110,12 @@ class Outbox:
             self._save()
         self.on_commit()
 
+    def note_move_from(self, earlier: Path) -> None:
+        """The last run used that folder. The status will say if records are left behind there."""
+        with self.lock, self._surviving():
+            note_left_behind(earlier, self._path.parent, self.progress.id)
+            self._note = self._read_note()
+
     def checkpoint(self) -> bytes | None:
         return zlib.decompress(self._state[CHECKPOINT]) if CHECKPOINT in self._state else None
 
@@ -159,7 +166,9 @@ class Outbox:
 
     def status(self) -> OutboxStatus:
         with self.lock:
-            status = OutboxStatus(problem=self._fault or self._damage or self._note)
+            status = OutboxStatus(
+                problem=self._fault or self._damage or self._note, behind=self.shores.behind(self.progress)
+            )
             oldest, stored, confirmed = [], 0, 0
             for stream, own in self.progress.streams.items():
                 unsent = own.unsent()
@@ -215,7 +224,7 @@ class Outbox:
         file.write(self._unsaved, self._evictions, {name: self._state[name] for name in self._unsaved_state})
         self._unsaved, self._evictions, self._unsaved_state = {stream: [] for stream in STREAMS}, [], set()
         self._used_bytes, self._fault = file.used_bytes(), ""
-        self._note = self._note and other_vessels.undelivered_note(self._path.parent)
+        self._note = self._note and self._read_note()
 
     def _open(self) -> None:
         """Raises if the file cannot be written. Even then it is read if it can be, for its checkpoint and backlog."""
@@ -229,7 +238,10 @@ class Outbox:
                     self._open_as(is_read_only=True)
             raise
         self._damaged_bytes = sum(path.stat().st_size for path in damaged_files(folder))
-        self._note = other_vessels.undelivered_note(folder)
+        self._note = self._read_note()
+
+    def _read_note(self) -> str:
+        return other_vessels.undelivered_note(self._path.parent) or left_behind_note(self._path.parent)
 
     def _open_as(self, is_read_only: bool) -> None:
         self._close_file()
@@ -252,8 +264,8 @@ class Outbox:
             return
         file.close()
         if not is_read_only:
-            owed = sum(size(without([(0, o.next)], o.confirmed, o.evicted)) for o in stored.progress.streams.values())
-            place = other_vessels.put_away(folder, stored.runs.vessel, owed)
+            owed = sum(own.undelivered for own in stored.progress.streams.values())
+            place = other_vessels.put_away(folder, stored.runs.vessel, owed, own_id)
             log.warning("this was the storage of %s. Her outbox and captures are now in %s", stored.runs.vessel, place)
             self._open_as(is_read_only)
 
@@ -324,7 +336,7 @@ class Outbox:
                         first = entry.end
 
     def _evict(self, stream: Stream, ranges: Ranges) -> None:
-        self.progress.streams[stream].evict(ranges)
+        self.progress.streams[stream].evict(ranges, self.shores.confirmed(stream, by_absent_too=False))
         for first, end in ranges:
             self._evictions.append((stream, (first, end)))
             self._unsaved[stream] = [entry for entry in self._unsaved[stream] if not first <= entry.first < end]

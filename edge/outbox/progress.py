@@ -19,9 +19,13 @@ class StreamProgress(Struct, omit_defaults=True):
     def unsent(self) -> Ranges:
         return without([(0, self.next)], self.sent, self.evicted)
 
-    def evict(self, ranges: Ranges) -> None:
-        self.dropped += size(without(ranges, self.confirmed, self.evicted))
+    def evict(self, ranges: Ranges, also_confirmed: Ranges | None = None) -> None:
+        self.dropped += size(without(ranges, self.confirmed, also_confirmed or [], self.evicted))
         self.evicted = union(self.evicted, ranges)
+
+    @property
+    def undelivered(self) -> int:
+        return size(without([(0, self.next)], self.confirmed, self.evicted))
 
 
 class Progress(Struct):

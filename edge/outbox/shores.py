@@ -13,8 +13,9 @@ from msgspec import Struct
 
 from edge.outbox.progress import Progress
 from edge.outbox.runs import Numbers, Run, Runs
+from edge.records.status import AbsentShore
 from edge.wire.messages import STREAMS, Stream
-from edge.wire.ranges import ENDLESS, Ranges, common, union, without
+from edge.wire.ranges import ENDLESS, Ranges, common, size, union, without
 
 ByStream = dict[Stream, Ranges]
 MAX_SHORES = 8
@@ -31,6 +32,10 @@ class ShoreProgress(Struct, omit_defaults=True):
     proof_from: Numbers = {}  # a record from these numbers on was made after the last news of an earlier run
     heard_at_minute: int = 0  # the number that the next minute had
     missed: int = 0  # requests in a row that only other shores have answered
+
+    @property
+    def is_absent(self) -> bool:
+        return self.missed >= 2
 
     def note(self, held: ByStream, lacks: ByStream, evicted: ByStream) -> bool:
         """Take in a receipt. `held` has only records that were sent. Returns whether any is newly confirmed."""
@@ -88,8 +93,20 @@ class Shores(Struct):
 
     def confirmed(self, stream: Stream, by_absent_too: bool = True) -> Ranges:
         """By every shore. One is absent once it has left two requests in a row to the others."""
-        each = [one.confirmed.get(stream, []) for one in self.by_name.values() if by_absent_too or one.missed < 2]
+        each = [one.confirmed.get(stream, []) for one in self.by_name.values() if by_absent_too or not one.is_absent]
         return reduce(common, each) if each else []
+
+    def behind(self, progress: Progress) -> dict[str, AbsentShore]:
+        """The absent shores that lack what the others have confirmed. Nothing aboard tells which is the real one."""
+        found = {name: AbsentShore() for name, one in self.by_name.items() if one.is_absent}
+        for name, absent in found.items():
+            one = self.by_name[name]
+            for stream, own in progress.streams.items():
+                answered = one.confirmed.get(stream, []), one.told_evicted.get(stream, [])
+                lacking = without(self.confirmed(stream, by_absent_too=False), *answered)
+                absent.lacks += size(lacking)
+                absent.evicted += size(common(lacking, own.evicted))
+        return {name: absent for name, absent in found.items() if absent.lacks}
 
 
 def _joined(one: ByStream, other: ByStream) -> ByStream:

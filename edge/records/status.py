@@ -59,6 +59,13 @@ class LinkStatus(Struct, omit_defaults=True):
     budget_bytes: int | None = None
 
 
+class AbsentShore(Struct, omit_defaults=True):
+    """A shore that has stopped answering while another goes on."""
+
+    lacks: int = 0  # records that the other has confirmed
+    evicted: int = 0  # those of them that are no longer aboard
+
+
 class OutboxStatus(Struct, omit_defaults=True):
     """Counts are of records, and a one-second row is one record."""
 
@@ -68,6 +75,7 @@ class OutboxStatus(Struct, omit_defaults=True):
     room_bytes: int = 0  # left before anything unconfirmed has to go
     dropped: dict[str, int] = {}  # by stream: evicted before shore had confirmed them
     problem: str = ""  # such as a full disk
+    behind: dict[str, AbsentShore] = {}  # by name. The counts above go by the shores that answer.
 
 
 class Status(Struct, kw_only=True, omit_defaults=True):
@@ -117,5 +125,6 @@ class Status(Struct, kw_only=True, omit_defaults=True):
             [meter.state for meter in self.core.meters.values()],
             len(self.problems),
             self.outbox.problem,
+            list(self.outbox.behind),
             [link.reason for link in self.links.values() if link.state == "connected"],
         )

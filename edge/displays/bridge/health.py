@@ -53,6 +53,10 @@ def _findings(status: Status) -> Iterator[tuple[Finding, str]]:
     for name, meter in status.core.meters.items():
         if meter.state == "warning":
             yield Finding("warn", f"Meter {name}: warning"), meter.reason
+    for name, shore in status.outbox.behind.items():
+        gone = f", of which {shore.evicted:,} are now only in the captures" if shore.evicted else ""
+        detail = f"It lacks {shore.lacks:,} records{gone}. Another shore has them, which may be a test shore."
+        yield Finding("warn", f"Shore {name or 'of version 0.1.0'} does not answer"), detail
     if status.clock == "system":
         yield Finding("warn", "Time not verified"), "Neither GPS nor NTP has confirmed the gateway's clock."
 

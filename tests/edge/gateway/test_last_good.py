@@ -60,6 +60,10 @@ BREAKAGES = {
     "zeros": lambda config: config.write_bytes(bytes(2000)),
     "UTF-16": lambda config: config.write_text(config.read_text(), "utf-16"),
     "cut in the id": lambda config: config.write_text(config.read_text().partition('tug"')[0]),
+    "words after the id": lambda config: edit(config, 'id = "sim-tug"', 'id = "sim-tug" the tug'),
+    "sign in the id": lambda config: edit(config, 'id = "sim-tug"', 'id = "sim-tug!"'),
+    "storage and model": lambda config: [edit(config, '"storage"', '"ssd"'), (config.parent / "fuel.onnx").unlink()],
+    "storage and password": lambda config: [edit(config, '"storage"', '"ssd"'), edit(config, '"password"', '"pw"')],
     "gone": Path.unlink,
     "storage": lambda config: edit(config, 'dir = "storage"', 'dir = "password/storage"'),
     "model": lambda config: (config.parent / "fuel.onnx").write_text("half a model"),
@@ -107,7 +111,11 @@ def test_a_damaged_copy_is_not_used_and_the_next_good_start_mends_it(config):
 
 
 @pytest.mark.parametrize(
-    "line", ['id = "tug-2"\nidle = 1', 'id = "tug-2', "id tug-2", 'idd = "tug-2"', 'id = "sim-tug2"x']
+    "line",
+    [
+        *('id = "tug-2"\nidle = 1', 'id = "tug-2', "id tug-2", 'idd = "tug-2"', 'id = "sim-tug2"x', 'id = "sim-tug"2'),
+        *('#id = "sim-tug"\nid = "tug-2', 'id = "sim-tug"\nid = "tug-2"', 'id = "simtug"\nidle = 1'),
+    ],
 )
 def test_a_clone_with_a_typing_error_does_not_record_as_the_first_vessel(config, tmp_path, line):
     status_of_a_run(config)
@@ -228,3 +236,24 @@ def test_a_panels_profile_is_kept_too(tmp_path):
     LastGood(tmp_path).keep(files := file_set_of(path, config), config)
     (tmp_path / "panel.toml").unlink()
     assert LastGood(tmp_path).config_of(files, path).panels == config.panels != {}
+
+
+def test_a_valid_clone_whose_password_is_not_there_yet_records_as_herself(config):
+    status_of_a_run(config)
+    edit(config, 'id = "sim-tug"', '#id = "sim-tug"\nid = "tug-2"')
+    edit(config, '"password"', '"her-password"')
+    gateway = start(config, 4)
+    gateway.stop()
+    assert gateway.config.vessel.id == "tug-2"
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_backlog_that_stays_in_the_last_storage_folder_is_reported_at_each_start(tmp_path, is_copied):
+    status_of_a_run(config := install(tmp_path))
+    if is_copied:
+        shutil.copytree(tmp_path / "storage", tmp_path / "storgae")
+    edit(config, '"storage"', '"storgae"')
+    for at_s in 4, 8:
+        assert (f"storage.dir was {tmp_path / 'storage'}" in status_of_a_run(config, at_s).outbox.problem) != is_copied
+    (tmp_path / "storgae/left-behind.txt").unlink(missing_ok=True)
+    assert not status_of_a_run(config, 12).outbox.problem

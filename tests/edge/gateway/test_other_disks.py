@@ -2,6 +2,8 @@
 
 import shutil
 
+from edge.capture.folder import origin_of
+from edge.outbox.file import OutboxFile
 from tests.support.gateway import replayed
 from tests.support.installs import FIRST_S, captures, install, run, start, voyage
 from tests.support.shipping import content
@@ -24,3 +26,20 @@ def test_on_a_new_pc_the_day_before_its_first_start_is_missing_and_not_zero(tmp_
     gateway.hear(voyage()[:20], step_s=5)
     gateway.stop()
     assert gateway.status.core.today_missing_s > 3 * 3600
+
+
+def test_a_clone_that_began_her_capture_before_the_outbox_could_be_written_keeps_it(tmp_path, monkeypatch):
+    def refusing(path, wal_bytes, is_read_only):
+        if not is_read_only:
+            raise OSError("read-only file system")
+        return OutboxFile(path, wal_bytes, is_read_only)
+
+    run(config := install(tmp_path), 0, 10)
+    config.write_text(config.read_text().replace("sim-tug", "tug-2"))
+    monkeypatch.setattr("edge.outbox.outbox.OutboxFile", refusing)
+    gateway = start(config, 20, synchronised=True)
+    gateway.hear(voyage()[20:30], step_s=5)
+    monkeypatch.undo()
+    gateway.stop()
+    assert [origin_of(path).vessel for path in captures(config)] == ["tug-2"]
+    assert {origin_of(path).vessel for path in tmp_path.glob("storage/other-vessels/*/captures/*")} == {"sim-tug"}

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from edge.gateway.status_text import status_text
 from edge.outbox.outbox import Outbox
 from edge.records.status import Status
 from edge.shore import schema
@@ -145,6 +146,19 @@ def test_what_an_absent_shore_lacks_is_kept_until_that_shore_is_gone_for_good(tm
             assert fuel.confirmed == [(0, 1)]  # eviction goes by all
             gateway.commit(make_records(T0 + 180, 240))
             gateway.hurry_until(lambda: fuel.confirmed == [(0, 7)])
+
+
+def test_an_absent_shore_is_named_with_what_it_lacks_and_what_another_has_is_not_dropped(tmp_path, broker):
+    with running_shore(tmp_path / "one.db", broker.url), Gateway(tmp_path, broker.url, max_bytes=40_000) as gateway:
+        with running_shore(tmp_path / "other.db", broker.url) as other:
+            gateway.commit(make_records(T0, 60))
+            gateway.hurry_until(lambda: other.name in gateway.outbox.shores.by_name)
+        for at in range(600, 4200, 600):
+            gateway.commit(make_records(T0 + at, 600))
+            gateway.hurry_until(gateway.is_confirmed)
+        status = gateway.uplink.fill(gateway.status)
+        assert status.outbox.behind[other.name].lacks >= 3600 and status.outbox.behind[other.name].evicted > 0
+        assert not status.outbox.dropped and f"Shore {other.name} does not answer" in status_text(status)
 
 
 def test_the_status_does_not_wait_a_minute_for_a_shore_that_was_replaced(tmp_path, broker):
