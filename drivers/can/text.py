@@ -22,10 +22,10 @@ class TextForm(NamedTuple):
 
 
 def _by_identifier(found: re.Match[str]) -> str:
-    identifier = found["identifier"]
-    if not is_used(identifier) or found["data"] is None:
+    identifier, data = found.group("identifier", "data")
+    if data is None or not is_used(identifier):
         return ""
-    data = found["data"].replace(" ", "")
+    data = data.replace(" ", "")
     if len(data) > 2 * FRAME_BYTES:
         raise ValueError("too long for a frame")
     return f"{identifier}#{data}".upper()

@@ -1,12 +1,22 @@
 """Another logger's recording of a CAN bus."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from itertools import chain, pairwise
 from pathlib import Path
 
 from drivers.can.text import TextForm, match_line
 from drivers.nmea0183.decode import DAY_MS
-from edge.capture.recordings.can_time import FIRST_DATED_MS, dated_by_gps, first_told, stamp_ms, standard_duration_s
+from edge.capture.recordings.can_time import (
+    FIRST_DATED_MS,
+    dated_by_gps,
+    first_told,
+    gps_reader,
+    stamp_ms,
+    stamp_offset_ms,
+    standard_duration_s,
+)
+from edge.capture.recordings.nights import Batches, Stretches, across_nights
 from edge.capture.recordings.stamps import STAMP_FORMS
 from edge.errors import UserError
 from edge.records.events import CAN, NMEA, TICK, Event
@@ -14,13 +24,12 @@ from edge.records.events import CAN, NMEA, TICK, Event
 _SAMPLE_LINES = 2_000
 _MAX_LATE_MS = 2_000
 
-Batches = Iterator[list[Event]]
-
 
 class CanLog:
     """Dates the log from its first lines, which `head` gives anew at each call. Raises UserError if it cannot.
 
     With no `form`, the lines are $PCDIN or $MXPGN sentences. `without_strays` drops lone stamps from the future.
+    `reread` passes all the lines anew through the function that it is given.
     """
 
     def __init__(
@@ -30,6 +39,7 @@ class CanLog:
         head: Callable[[], Iterator[list[str]]],
         lines_per_s: float | None,
         without_strays: Callable[[Batches], Batches],
+        reread: Callable[[Callable[[Iterator[list[str]]], Batches]], Batches],
     ) -> None:
         self._ports: dict[str, str] = {}  # our names for its buses
         self.bad_lines = self.late_lines = 0
@@ -41,13 +51,20 @@ class CanLog:
         self.has_clock = any(found["stamp"] for found in matches)
         self._has_colons = not (form and form.name.startswith("Actisense"))
         self._are_stamps_gaps = _are_gaps([found["stamp"] for found in matches if found["stamp"]], self._has_colons)
+        first_stamp = next((found["stamp"] for found in matches if found["stamp"]), "")
+        self._is_time_of_day = first_stamp[2:3] == ":" or not self._has_colons
         self._line_ms = 0.0
-        opening = next(filter(None, without_strays(self._stamped(head()))), [])
+        opening = next(filter(None, self._timed(head())), [])
         self._buses = list(dict.fromkeys(port for _, port, _, _ in opening))
         self.has_date = bool(opening) and opening[0][0] >= FIRST_DATED_MS
-        told = first_told(self._stamped(iter([sample]) if self.has_date else head()))
+        told = first_told(self._timed(iter([sample]) if self.has_date else head()))
         self._told = None if self.has_date else told
         self.gps_start_ms = told.utc_ms - told.stamp_ms + opening[0][0] if told else None
+        self._stretches = None
+        if self.has_clock and not self.has_date:
+            offset_ms, gps = (stamp_offset_ms(told), gps_reader) if told else (0, None)
+            # A copy reads, so that the bad lines are not counted twice.
+            self._stretches = Stretches(offset_ms, gps, lambda: reread(copy(self)._timed))
         if self._told:
             self.has_date = True
         elif not self.has_clock:
@@ -61,9 +78,13 @@ class CanLog:
     def events(self, batches: Iterable[list[str]]) -> Batches:
         """The frames that we use, in batches that are not empty."""
         self.bad_lines = self.late_lines = 0
-        stamped = self._without_strays(self._stamped(batches))
+        dated = self._timed(batches)
+        if self._stretches:
+            dated = self._stretches.dated(dated)
+        elif self._told:
+            dated = dated_by_gps(dated, self._told)
         is_first = True
-        for events in self._in_order(dated_by_gps(stamped, self._told, self.has_clock) if self._told else stamped):
+        for events in self._in_order(dated):
             if is_first:  # the decoder must know all the buses before it decides whose frames it hears
                 events[:0] = [(events[0][0], self._ports.get(bus, bus), TICK, "") for bus in self._buses]
             is_first = False
@@ -72,6 +93,8 @@ class CanLog:
     def notices(self) -> Iterator[str]:
         if self.doubt:
             yield self.doubt
+        if self._stretches and self._is_time_of_day:
+            yield from self._stretches.notices()
         if self.bad_lines:
             yield f"skipped {self.bad_lines:,} lines that are no whole CAN frame, or have no real time."
         if self.late_lines:
@@ -93,15 +116,23 @@ class CanLog:
         )
         return len(sample) / duration_s
 
+    def _timed(self, batches: Iterable[list[str]]) -> Batches:
+        stamped = self._stamped(batches)
+        return self._without_strays(across_nights(stamped, self._count_late) if self._is_time_of_day else stamped)
+
+    def _count_late(self, count: int) -> None:
+        self.late_lines += count
+
     def _stamped(self, batches: Iterable[list[str]]) -> Batches:
         """With the log's own times. A line with no stamp of its own arrived with the one before."""
         form, ports, count = self._form, self._ports, 0
-        last_ms, days_ms, summed_s = None if self.has_clock else 0, 0, 0.0
+        has_clock, has_colons, line_ms = self.has_clock, self._has_colons, self._line_ms
+        last_ms, summed_s = None if has_clock else 0, 0.0
         for lines in batches:
             events: list[Event] = []
             for number, line in enumerate(lines, count):
-                if self._line_ms:
-                    last_ms = int(number * self._line_ms)
+                if line_ms:
+                    last_ms = int(number * line_ms)
                 if not (form and (found := form.pattern.match(line))):
                     if line[0] != "#" and ("$" in line or "!" in line) and last_ms is not None:
                         events.append((last_ms, self._port, NMEA, line))
@@ -113,13 +144,8 @@ class CanLog:
                         summed_s += float(found["stamp"] or 0)
                     if not (frame := form.frame(found)):
                         continue
-                    if self.has_clock and (stamp := found["stamp"]):
-                        time_ms = days_ms + stamp_ms(str(summed_s) if summed_s else stamp, self._has_colons)
-                        if last_ms is not None and _is_midnight(last_ms - days_ms, time_ms - days_ms):
-                            days_ms, time_ms = days_ms + DAY_MS, time_ms + DAY_MS
-                        elif days_ms and last_ms is not None and _is_midnight(time_ms - days_ms, last_ms - days_ms):
-                            days_ms, time_ms = days_ms - DAY_MS, time_ms - DAY_MS  # a line slightly out of order
-                        last_ms = time_ms
+                    if has_clock and (stamp := found["stamp"]):
+                        last_ms = stamp_ms(str(summed_s) if summed_s else stamp, has_colons)
                 except (ValueError, IndexError, OverflowError):
                     self.bad_lines += 1
                     continue
@@ -132,7 +158,12 @@ class CanLog:
     def _in_order(self, batches: Batches) -> Batches:
         """Some loggers repeat old messages with their old stamps. Those would pass for a clock that went back."""
         latest_ms = -DAY_MS
-        for events in batches:
+        for events in filter(None, batches):
+            times_ms = [latest_ms, *(event[0] for event in events)]
+            if times_ms == sorted(times_ms):
+                latest_ms = times_ms[-1]
+                yield events
+                continue
             kept = []
             for event in events:
                 if event[0] >= latest_ms:
@@ -167,11 +198,6 @@ def _as_frame(event: Event) -> Event | None:
     except ValueError:
         return time_ms, port, CAN, ""  # counted as a bad frame
     return (time_ms, found["bus"] or port, CAN, frame) if frame else None
-
-
-def _is_midnight(before_ms: int, after_ms: int) -> bool:
-    """Whether two stamps are times of day, on either side of midnight."""
-    return before_ms < DAY_MS and before_ms - after_ms > DAY_MS // 2
 
 
 def _are_gaps(stamps: list[str], has_colons: bool) -> bool:

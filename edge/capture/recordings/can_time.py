@@ -8,6 +8,7 @@ from typing import NamedTuple
 from drivers.can.gps_time import GpsTimes
 from drivers.can.listener import LAYOUTS, Listener
 from drivers.nmea0183.decode import DAY_MS
+from edge.capture.recordings.nights import GpsReader
 from edge.capture.recordings.stamps import iso_ms
 from edge.records.events import CAN, Event
 
@@ -32,7 +33,8 @@ def stamp_ms(text: str, has_colons: bool = True) -> int:
     if not has_colons:
         text = f"{text[:2]}:{text[2:4]}:{text[4:]}"
     if ":" not in text:
-        time_ms = int(min(float(text), _LAST_DATED_MS) * 1000 + 0.01)
+        seconds = float(text)
+        time_ms = int(seconds * 1000 + 0.01) if seconds < _LAST_DATED_MS else _LAST_DATED_MS
     elif text[2] == ":":
         time_ms = (int(text[:2]) * 60 + int(text[3:5])) * 60_000 + int(float(text[6:]) * 1000 + 0.01)
     else:
@@ -68,29 +70,32 @@ def first_told(batches: Iterable[list[Event]]) -> Told | None:
     return next(each for each in own if abs(each.utc_ms - each.stamp_ms - usual_ms) <= _JUMP_MS)
 
 
-def dated_by_gps(batches: Iterable[list[Event]], first: Told, has_stamps: bool) -> Iterator[list[Event]]:
-    """Stamps with no date keep their pace, and the GPS places them: again if they go back, as after a restart.
+def gps_reader() -> GpsReader:
+    times = GpsTimes()
+    return lambda event: [utc_ms for _, utc_ms in _told(times, event)]
 
-    With no stamps at all, each event takes the last time that the GPS told.
-    """
-    times, offset_ms, doubted_ms, latest_ms = GpsTimes(), first.utc_ms - first.stamp_ms, None, 0
-    # A gateway's time of day is finer than a message's, which was sent some time after its fix.
-    if has_stamps and abs((days_ms := round(offset_ms / DAY_MS) * DAY_MS) - offset_ms) <= _AGREE_MS:
-        offset_ms = days_ms
+
+def stamp_offset_ms(first: Told) -> int:
+    """What dates a log's first stamps. A gateway's time of day is finer than a message's, which comes after its fix."""
+    offset_ms = first.utc_ms - first.stamp_ms
+    days_ms = round(offset_ms / DAY_MS) * DAY_MS
+    return days_ms if abs(days_ms - offset_ms) <= _AGREE_MS else offset_ms
+
+
+def dated_by_gps(batches: Iterable[list[Event]], first: Told) -> Iterator[list[Event]]:
+    """For a log with no stamps at all: each event takes the last time that the GPS told."""
+    times, now_ms, doubted_ms = GpsTimes(), first.utc_ms, None
     for events in batches:
         dated = []
         for event in events:
-            stamp = event[0]
             for clock, utc_ms in _told(times, event):
-                error_ms = utc_ms - stamp - offset_ms
-                if clock != first.clock or (has_stamps and stamp + offset_ms >= latest_ms - _AGREE_MS):
+                if clock != first.clock:
                     continue
                 is_confirmed = doubted_ms is not None and 0 <= utc_ms - doubted_ms <= _JUMP_MS
-                if (is_confirmed or 0 < error_ms <= _JUMP_MS) and 0 < utc_ms - latest_ms < _MAX_JUMP_MS:
-                    offset_ms += error_ms
+                if 0 < utc_ms - now_ms <= (_MAX_JUMP_MS if is_confirmed else _JUMP_MS):
+                    now_ms = utc_ms
                 doubted_ms = utc_ms
-            latest_ms = max(latest_ms, stamp + offset_ms)
-            dated.append((stamp + offset_ms, *event[1:]))
+            dated.append((now_ms, *event[1:]))
         yield dated
 
 

@@ -34,6 +34,11 @@ def find_fixes(lines: Sequence[str], first_line: int = 0) -> list[Fix]:
     ]
 
 
+def dated_times_ms(event: Event) -> list[int]:
+    """The times with a date that a line tells."""
+    return [fix.day * DAY_MS + fix.time_of_day_ms for fix in find_fixes([event[3]]) if fix.day is not None]
+
+
 def _ahead_ms(time_of_day_ms: int, of_ms: int) -> int:
     """The shorter way round the clock."""
     return (time_of_day_ms - of_ms + DAY_MS // 2) % DAY_MS - DAY_MS // 2

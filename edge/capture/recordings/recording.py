@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from drivers.nmea0183.decode import DAY_MS, GOOD, OTHER, decode_line
 from edge.capture.misdating import Misdating, rough_length
 from edge.capture.recordings.can_log import CanLog, is_stamped_frame, with_frames
 from edge.capture.recordings.false_times import FalseTimes
-from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, find_fixes, first_time
+from edge.capture.recordings.gps_time import Fix, GpsClock, date_lines, dated_times_ms, find_fixes, first_time
 from edge.capture.recordings.joined import Part, joined_parts, refusing_disorder
 from edge.capture.recordings.lines import MAX_LINE_CHARS, LineReader
+from edge.capture.recordings.nights import Stretches, across_nights
 from edge.capture.recordings.stamps import STAMP_FORMS, StampForm
 from edge.capture.redate import Redater
 from edge.capture.text import CaptureParser, Origin, parse_origin
@@ -83,6 +85,7 @@ class Recording:
         self._port = str(path)
         self._doubt = ""
         self.can_log: CanLog | None = None
+        self._stretches: Stretches | None = None
         self._misdating, self._gps_error_ms = Misdating(), 0
         self._stamp: Stamper = self._choose_form(lines_per_s)
 
@@ -150,6 +153,8 @@ class Recording:
             yield f"{self.name}: {self._doubt}"
         if self.can_log:
             yield from (f"{self.name}: {notice}" for notice in self.can_log.notices())
+        if self._stretches:
+            yield from (f"{self.name}: {notice}" for notice in self._stretches.notices())
         if self._gps_error_ms:
             error = rough_length(self._gps_error_ms)
             yield f"{self.name}: for a time its GPS was {error} out. Those readings were dated by the time around them."
@@ -165,6 +170,12 @@ class Recording:
         # We end every line that we write, so a capture's unfinished one was cut.
         if reader.unfinished and not self.is_capture:
             yield [reader.unfinished]
+
+    def _reread(self, stamp: Stamper) -> Iterator[list[Event]]:
+        """All the events once more, in the middle of a reading whose count of skipped lines must stand."""
+        skipped_lines = self.skipped_lines
+        yield from stamp(self._lines(self.new_reader()))
+        self.skipped_lines = skipped_lines
 
     def _head(self, enough: Callable[[list[str]], bool]) -> list[str]:
         head: list[str] = []
@@ -224,7 +235,9 @@ class Recording:
         return lambda batches: self._paced_events(batches, lines_per_s)
 
     def _follow_can_log(self, form: TextForm | None, lines_per_s: float | None) -> Stamper:
-        log = self.can_log = CanLog(self.path, form, self._head_batches, lines_per_s, self._without_strays)
+        log = self.can_log = CanLog(
+            self.path, form, self._head_batches, lines_per_s, self._without_strays, self._reread
+        )
         if log.start_ms is None:
             raise UserError(
                 f"{self.name} is a CAN log, but it starts with no J1939 or NMEA 2000 message that edge can use. "
@@ -254,7 +267,7 @@ class Recording:
     def _follow_logger(self, forms: list[StampForm], head: list[str], fixes: list[Fix]) -> Stamper:
         """Several forms fit where the day and the month can be read either way round."""
         _, gps_ms, is_gps_dated = first_time(fixes) if fixes else ("", 0, False)
-        starts_ms = {form: _first_ms(self._logged_events(iter([head]), form, 0)) for form in forms}
+        starts_ms = {form: _first_ms(self._logged_events(iter([head]), form)) for form in forms}
         usable = {form: start_ms for form, start_ms in starts_ms.items() if start_ms is not None}
         if not usable:
             raise UserError(f"{self.name}: its time stamps are no real dates, such as in {head[0][:40]!r}.")
@@ -269,7 +282,12 @@ class Recording:
             self._compare_with_gps(self.start_ms, gps_ms)
         elif len(set(usable.values())) > 1:
             self._doubt = "its dates were read with the month first. If the day comes first, give --start."
-        return lambda batches: self._logged_events(batches, form, day_ms)
+        stamp = partial(self._logged_events, form=form)
+        if form.has_date:
+            return stamp
+        gps = (lambda: dated_times_ms) if is_gps_dated else None
+        stretches = self._stretches = Stretches(day_ms, gps, lambda: self._reread(stamp), keeps_time_of_day=True)
+        return lambda batches: stretches.dated(stamp(batches))
 
     def _read_capture_start(self) -> None:
         opening: list[Event] = []
@@ -289,28 +307,28 @@ class Recording:
 
         return self._without_strays(parsed())
 
-    def _logged_events(self, batches: Iterator[list[str]], form: StampForm, day_ms: int) -> Iterator[list[Event]]:
+    def _logged_events(self, batches: Iterator[list[str]], form: StampForm) -> Iterator[list[Event]]:
         def parsed() -> Iterator[list[Event]]:
-            time_ms, offset_ms = None, day_ms
+            time_ms = None
             for lines in batches:
                 events = []
                 for line in lines:
                     source = ""
                     if found := form.pattern.match(line):
                         try:
-                            stamp_ms, source, line = form.read(found)
+                            time_ms, source, line = form.read(found)
                         except (ValueError, KeyError):
                             self.skipped_lines += 1
                             continue
-                        if not form.has_date and time_ms is not None and stamp_ms + offset_ms < time_ms - DAY_MS // 2:
-                            offset_ms += DAY_MS
-                        time_ms = stamp_ms + offset_ms
                     # A line with no stamp of its own arrived with the one before.
                     if line and time_ms is not None:
                         events.append((time_ms, source or self._port, NMEA, line))
                 yield events
 
-        return self._without_strays(parsed())
+        return self._without_strays(parsed() if form.has_date else across_nights(parsed(), self._count_skipped))
+
+    def _count_skipped(self, count: int) -> None:
+        self.skipped_lines += count
 
     def _paced_events(self, batches: Iterator[list[str]], lines_per_s: float) -> Iterator[list[Event]]:
         count = 0
