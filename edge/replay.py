@@ -10,7 +10,7 @@ import numpy as np
 from drivers.can.listener import OTHER as OTHER_CAN
 from drivers.modbus.decode import UNKNOWN_METER
 from drivers.nmea0183.decode import GOOD, OTHER
-from edge.capture.reader import merged_events, open_recordings, streams_of
+from edge.capture.reader import merged_events, name_buses, open_recordings, streams_of
 from edge.capture.recordings.recording import Recording
 from edge.config.load import Config
 from edge.config.recorded import differences
@@ -126,10 +126,7 @@ class Replay:
         captures = [recording for stream in self._streams for recording in stream if recording.is_capture]
         self._setups = Setups(captures, config, model_folders)
         self._core = ChangingPipeline(self._setups.first, self._setups.of)
-        on_can = {port.url.removeprefix("can://"): name for name, port in config.ports.items() if "can://" in port.url}
-        for recording in recordings:
-            if recording.can_log:
-                recording.can_log.name_buses(on_can)
+        name_buses(recordings, config)
 
     @property
     def pipeline(self) -> Pipeline:

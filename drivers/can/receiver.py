@@ -33,6 +33,11 @@ class GatewayText:
         self._form = FORMS[0]
         self._is_first_line = True
         self._buses: set[str] = set()
+        self.frame_lines = 0  # so far, whether or not they are of use
+
+    @property
+    def form_name(self) -> str:
+        return self._form.name
 
     def feed(self, data: bytes) -> Received:
         text = self._unfinished + data.decode("latin-1")
@@ -46,6 +51,7 @@ class GatewayText:
                 frames += [frame] if frame else []
                 is_heard = True
             self._is_first_line = False
+        self.frame_lines += len(lines) - lines.count("") - len(others)
         if len(self._buses) > 1:  # twin engines can have one address on two buses, and would be mixed
             return Received([], [], b"", False, "several buses at once, which is unsupported. Give each its own port")
         if not is_heard and (what := unsupported_form(text[:_SAMPLE_BYTES])):

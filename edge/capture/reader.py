@@ -9,6 +9,7 @@ from pathlib import Path
 from drivers.nmea0183.decode import DAY_MS
 from edge.capture.order import capture_streams
 from edge.capture.recordings.recording import NotARecording, Recording
+from edge.config.load import Config
 from edge.errors import UserError
 from edge.records.events import Event
 from edge.records.times import parse_time_s
@@ -50,6 +51,14 @@ def open_recordings(paths: Iterable[Path], start: str | None = None, rate: float
         if not undated:
             _move(recordings, start_ms, keep_time_of_day=":" not in start)
     return recordings
+
+
+def name_buses(recordings: list[Recording], config: Config) -> None:
+    """Give each bus in another logger's CAN log to the port that has its interface."""
+    on_can = {port.url.removeprefix("can://"): name for name, port in config.ports.items() if "can://" in port.url}
+    for recording in recordings:
+        if recording.can_log:
+            recording.can_log.name_buses(on_can)
 
 
 def _move(recordings: list[Recording], start_ms: int, keep_time_of_day: bool) -> None:

@@ -12,6 +12,7 @@ from edge.loading import load_inputs
 from edge.pipeline.core import Pipeline
 from edge.records.times import iso_time
 from edge.tools.commission.check_plant import check_installation
+from edge.tools.commission.finding import CONFIRM
 from edge.tools.commission.overview import overview
 from edge.tools.commission.sheet import is_sheet, sheet_text, tally
 from edge.tools.commission.trial import read_trial
@@ -32,6 +33,8 @@ def run(args: Namespace) -> int:
     config = load_config(args.config)
     pipeline = Pipeline(config, load_inputs(config))
     print(f"{args.config} is valid.", *overview(config, pipeline), sep="\n")
+    if unsettled := args.config.read_text("utf-8").count(f"# {CONFIRM}"):
+        print(f"Notice: {unsettled} points from `edge probe` are still marked {CONFIRM[:-1]}.")
     if not args.captures:
         return 0
     if not (config.ports or config.shafts):
@@ -43,7 +46,7 @@ def run(args: Namespace) -> int:
         "Vessel": config.vessel.id,
         "Config": f"{args.config}, id {pipeline.config_id}",
         "Captures": ", ".join(map(str, args.captures)),
-        "Trial": f"{start} to {end}, {len(trial.time_s)} s heard",
+        "Trial": f"{start} to {end}, {trial.heard_s} s heard",
         "Software": f"harbour-edge {__version__}",
     }
     text = sheet_text(facts, results)

@@ -1,4 +1,4 @@
-"""Checks that each port, shaft and meter is heard, and makes sense by itself."""
+"""Checks that each shaft and meter is heard, and makes sense by itself."""
 
 from collections.abc import Iterator
 from math import isnan
@@ -6,18 +6,15 @@ from math import isnan
 import numpy as np
 
 from drivers.flowmeters.profile import UNITS
-from drivers.nmea0183.decode import GOOD, OTHER
-from edge.config.buses import device_names, register_maps
 from edge.config.ecus import ecu_channels
 from edge.config.load import Config
+from edge.config.plant import FROM_ECU
 from edge.pipeline.decode.meters import OK
-from edge.tools.commission.seconds import ENOUGH_S, despiked, level, minute_levels
+from edge.tools.commission.seconds import ENOUGH_S, FAULTY_SHARE, HEARD_SHARE, despiked, level, minute_levels
 from edge.tools.commission.sheet import Result
 from edge.tools.commission.trial import Trial
-from edge.tools.commission.unasked import lack_text, unasked
+from edge.tools.commission.unasked import unasked
 
-_HEARD_SHARE = 0.95
-_FAULTY_SHARE = 0.02
 FLOWING_KG_H = 1.0
 # Totalisers are dated to the second, so a minute's comparison can be 2% out. Litres for kilograms would be 18%.
 _AGREEMENT, _AGREEMENT_PER_SWEEP_S = 0.05, 0.002
@@ -26,61 +23,17 @@ _MAX_TOTAL_GAP_S = 120
 _MIN_SWEEPS = 12  # of a slow master, before the moments of its readings stop mattering
 
 
-def check_ports(trial: Trial, config: Config) -> Iterator[Result]:
-    for port in config.ports:
-        counts = trial.counts.get(port, {})
-        good = counts.get(GOOD, 0) + counts.get(OTHER, 0)
-        faults = {outcome: count for outcome, count in counts.items() if outcome not in (GOOD, OTHER)}
-        detail = ", ".join([f"{good} good", *(f"{count} {outcome}" for outcome, count in faults.items())])
-        if good and sum(faults.values()) <= _FAULTY_SHARE * good:
-            yield Result("port", port, "pass", detail)
-        else:
-            yield Result("port", port, "fail", f"{detail}. Look into it with `edge probe --config`.")
-
-
-def check_reads(trial: Trial, config: Config) -> Iterator[Result]:
-    """On a bus that another master polls, we have only what it asks for."""
-    for port, settings in config.ports.items():
-        if not (settings.listen_only or any(port == heard_on for heard_on, _ in trial.reads)):
-            continue
-        names = device_names(config, port)
-        for address, profile in register_maps(config, port).items():
-            lacking = unasked(profile, trial.reads.get((port, address), ()))
-            if len(lacking) == len(profile.registers):
-                detail = f"the bus's master never asks address {address} for any of its registers."
-                yield Result("read", names[address], "fail", f"{detail} See what it reads with `edge probe --config`.")
-            elif lacking:
-                lacks = "; nor for ".join(lack_text(profile, name) for name in lacking)
-                detail = f"the bus's master never asks for {lacks}. Have it read them, or drop them from the config."
-                yield Result("read", names[address], "fail", detail)
-            elif settings.listen_only:
-                yield Result("read", names[address], "pass", "the other master asks for all its registers")
-
-
-def check_controllers(trial: Trial, config: Config) -> Iterator[Result]:
-    """A controller is silent with its ignition off, so any time will do."""
-    for name, engine in config.engines.items():
-        if engine.ecu:
-            rate_l_h = np.concatenate([trial.column(each) for each in ecu_channels(config, name)["reported_l_h"]])
-            if np.isnan(rate_l_h).all():
-                detail = (
-                    f"no fuel rate came from id {engine.ecu.id} on {engine.ecu.port}. Check that, and the ignition."
-                )
-                yield Result("ecu", name, "untested" if engine.signs else "fail", detail)
-            elif highest_l_h := float(np.nanmax(rate_l_h)):
-                yield Result("ecu", name, "pass", f"it reported up to {highest_l_h:.1f} L/h")
-            else:
-                yield Result("ecu", name, "untested", "it was heard, but reported no burn. Run the engine.")
-
-
 def check_shafts(trial: Trial, config: Config) -> Iterator[Result]:
     channels = {name.removesuffix("_rpm") for name in trial.columns if name.endswith("_rpm")}
-    others = ", ".join(sorted(channels - config.shafts.keys()))
+    engines = {own.removesuffix("_rpm") for name in config.engines for own in ecu_channels(config, name)["rpm"]}
+    others = ", ".join(sorted(channels - engines - config.shafts.keys()))
     for name, shaft in config.shafts.items():
         rpm = np.abs(trial.column(f"{name}_rpm"))
         share = float(np.mean(~np.isnan(rpm)))
         highest = float(np.nanmax(despiked(rpm), initial=0))
-        if share < _HEARD_SHARE:
+        if shaft.source == FROM_ECU and not share:
+            yield Result("shaft", name, "untested", "its engine's controller gave no speed. Turn the ignition on.")
+        elif shaft.source != FROM_ECU and share < HEARD_SHARE:
             hint = f" Heard, but not in the config: {others}." if others else " Keep its sensor switched on throughout."
             yield Result("shaft", name, "fail", f"{shaft.source} was heard {share:.0%} of the time.{hint}")
         elif shaft.rated_rpm and highest > 1.25 * shaft.rated_rpm:
@@ -100,9 +53,9 @@ def check_health(trial: Trial, meter: str) -> Result:
         float(np.mean(~np.isnan(health[min(2 * trial.sweep_s, len(health) // 2) :]))),
         int(np.sum((health > OK) | lacks_flow)),
     )
-    if share < _HEARD_SHARE:
+    if share < HEARD_SHARE:
         return Result("health", meter, "fail", f"answered {share:.0%} of the time. Try `edge probe --config`.")
-    if unwell_s > _FAULTY_SHARE * len(health):
+    if unwell_s > FAULTY_SHARE * len(health):
         reasons = "; ".join(trial.complaints[meter].values()) or "the flow is frozen at one value"
         return Result("health", meter, "fail", f"in alarm or doubtful for {unwell_s} s: {reasons}.")
     density_kg_m3 = level(trial.column(f"{meter}/density_kg_m3"))

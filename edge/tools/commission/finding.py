@@ -1,14 +1,17 @@
 """What `edge probe` is told about a port, and what it finds there: words to print, and config to paste."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from drivers.can.survey import HeardEngine
 from drivers.ports.endpoint import Endpoint, Parity
-from edge.config.toml_text import toml_table
-from edge.tools.commission.identify import UNKNOWN_UNIT
 
 STABLE_NAMES = Path("/dev/serial/by-id")
+CONFIRM = "CONFIRM:"  # starts each note in a written config that the engineer must settle
+PROTOCOL_NAMES = {"nmea": "NMEA", "nmea2000": "NMEA 2000", "j1939": "J1939"}
+
+Tables = dict[str, dict[str, object]]  # config, by table name
 
 
 @dataclass
@@ -29,25 +32,15 @@ class Finding:
 
     url: str
     lines: list[str] = field(default_factory=list)
-    tables: dict[str, dict[str, object]] = field(default_factory=dict)  # config, by table name
+    tables: Tables = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)  # by table: what must be confirmed before it is used
+    engines: list[tuple[str, HeardEngine]] = field(default_factory=list)  # on CAN, each with its port's name
+    may_hide_engines: bool = False  # or meters, that were not found
     exit_status: int = 0
 
     def fail(self, text: str, exit_status: int = 1) -> None:
         self.lines.append(text)
         self.exit_status = exit_status
-
-
-def config_section(findings: Iterable[Finding]) -> str:
-    tables = {name: keys for finding in findings for name, keys in finding.tables.items()}
-    text = "\n".join(toml_table(name, keys) for name, keys in tables.items())
-    notes = ["# Paste this into the config. Rename its tables, and add [engines.*] to say which meter serves what."]
-    if f'"{UNKNOWN_UNIT}"' in text:
-        notes.append(f"# Replace each {UNKNOWN_UNIT} with the unit that the meter's own display shows.")
-    if any(name.startswith("shafts.") for name in tables):
-        notes.append(
-            "# Shafts are named by convention, odd to starboard. Give each its engine, rated_kw and rated_rpm."
-        )
-    return "\n".join([*notes, "", text]) if tables else ""
 
 
 def indented(lines: list[str]) -> list[str]:
@@ -58,10 +51,10 @@ def port_keys(endpoint: Endpoint, protocol: str) -> dict[str, object]:
     if endpoint.scheme != "serial":
         return {"url": endpoint.url, "protocol": protocol}
     parity = endpoint.parity if protocol == "modbus" else None
-    return {"url": _stable_name(endpoint.url), "protocol": protocol, "baud": endpoint.baud, "parity": parity}
+    return {"url": stable_name(endpoint.url), "protocol": protocol, "baud": endpoint.baud, "parity": parity}
 
 
-def _stable_name(url: str) -> str:
+def stable_name(url: str) -> str:
     """/dev/ttyUSB numbers change with the order in which adapters wake."""
     device = Path(url).resolve()
     return next((str(link) for link in sorted(STABLE_NAMES.glob("*")) if link.resolve() == device), url)

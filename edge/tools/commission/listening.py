@@ -1,4 +1,4 @@
-"""Hearing what a port says unasked: NMEA sentences, another Modbus master, noise or nothing."""
+"""Hearing what a port says unasked: NMEA sentences, CAN frames as text, another Modbus master, noise or nothing."""
 
 import time
 from collections import Counter
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf, isfinite
 
+from drivers.can.receiver import GatewayText
+from drivers.can.survey import BusSurvey
 from drivers.modbus.master import MIN_TRAFFIC_BYTES
 from drivers.nmea0183.decode import BAD_CHECKSUM, GOOD, NOT_NMEA, OTHER, decode_line
 from drivers.nmea0183.framer import LineFramer
@@ -16,11 +18,12 @@ from edge.tools.commission.traffic import Traffic
 Show = Callable[[str], None]  # replaces the live view
 
 BAUDS = (4800, 38400, 9600, 19200, 115200, 57600, 2400, 1200)
+_GATEWAY_BAUD = 230_400  # some CAN gateways
 _MODBUS_BAUDS = (19200, 9600, 38400)
 # Instruments speak at least every second or two. An alarm system may read its meters only every 30 s.
 SILENCE_S, SLOW_SILENCE_S = 3.0, 32.0
 _TRIAL_S = 2.2  # from the first bytes, for them to make sense
-_NMEA_WATCH_S = 5.0
+WATCH_S = 5.0  # for NMEA 0183 and CAN
 _BUS_WATCH_S, _LONGEST_BUS_WATCH_S = 12.0, 100.0  # a master may read totalisers less often than flows
 _GARBLED_SHARE = 0.1
 _MAX_LINES = 32
@@ -48,6 +51,7 @@ class Survey:
         self.sentences: dict[str, Heard] = {}
         self.bytes = 0
         self.traffic = Traffic()
+        self.gateway, self.bus = GatewayText(), BusSurvey()
         self.busy_since_s: float | None = None  # its age when more than a glitch had come
         self._framer = LineFramer()
         self._began_s = time.monotonic()
@@ -62,8 +66,22 @@ class Survey:
         return any(heard.outcomes[GOOD] or heard.outcomes.total() > 1 for heard in self.sentences.values())
 
     @property
+    def has_readings(self) -> bool:
+        return bool(self.count(GOOD) or self.bus.counts)
+
+    @property
+    def has_frames(self) -> bool:
+        """Whether a CAN gateway writes here. Noise does not pass for one of its lines."""
+        return self.gateway.frame_lines > 0
+
+    @property
+    def is_talker(self) -> bool:
+        """Whether the port leads to something that speaks unasked, and must never be written to."""
+        return self.is_nmea or self.has_frames or bool(self.bus.unsupported and not self.traffic.has_master)
+
+    @property
     def has_master(self) -> bool:
-        return self.traffic.has_master and not self.is_nmea
+        return self.traffic.has_master and not self.is_talker
 
     @property
     def is_garbled(self) -> bool:
@@ -88,7 +106,8 @@ class Survey:
         self.bytes += len(data)
         if self.busy_since_s is None and self.bytes >= MIN_TRAFFIC_BYTES:
             self.busy_since_s = self.age_s
-        if not self.is_nmea:
+        self.bus.take(self.gateway.feed(data), round(now_s * 1000))
+        if not (self.is_nmea or self.has_frames):
             self.traffic.take(data, now_s)
         for line in self._framer.feed(data)[0]:
             for sentence in decode_line(line):
@@ -121,7 +140,7 @@ def settings_to_try(endpoint: Endpoint, baud: int | None, parity: Parity | None)
     """The likeliest first. The parity bit is not checked, so even parity also hears odd."""
     if endpoint.scheme != "serial":
         return [endpoint]
-    settings = [(each, parity or "none") for each in ([baud] if baud else BAUDS)]
+    settings = [(each, parity or "none") for each in ([baud] if baud else (*BAUDS, _GATEWAY_BAUD))]
     settings += [] if parity else [(each, "even") for each in ([baud] if baud else _MODBUS_BAUDS)]
     return [endpoint._replace(baud=each_baud, parity=each_parity) for each_baud, each_parity in settings]
 
@@ -137,7 +156,7 @@ def survey_port(settings: list[Endpoint], silence_s: float, watch_s: float | Non
         if (best := next((each for each in surveys if each.has_master), None)) and best.endpoint.baud != endpoint.baud:
             continue
         survey = _listen(endpoint, watch_s or silence_s, watch_s, show)
-        if survey.is_nmea or (survey.has_master and not survey.is_garbled):
+        if survey.is_talker or (survey.has_master and not survey.is_garbled):
             return survey
         surveys.append(survey)
         # Traffic at any other rate would have come through as garbage, so silence is silence at all of them.
@@ -160,8 +179,8 @@ def _listen(endpoint: Endpoint, silence_s: float, watch_s: float | None, show: S
 
 def _enough_s(survey: Survey, silence_s: float, watch_s: float | None) -> float:
     began_s = survey.busy_since_s or 0.0
-    if survey.is_nmea:
-        return watch_s or began_s + _NMEA_WATCH_S
+    if survey.is_talker:
+        return watch_s or began_s + WATCH_S
     if survey.has_master:
         return watch_s or began_s + (_BUS_WATCH_S if survey.traffic.has_repeated else _LONGEST_BUS_WATCH_S)
     return silence_s if survey.busy_since_s is None else min(survey.busy_since_s + _TRIAL_S, watch_s or inf)

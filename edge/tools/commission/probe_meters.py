@@ -27,6 +27,7 @@ def scan_bus(finding: Finding, endpoint: Endpoint, bus: str, hints: Hints, show:
         if scan.line is None:
             raise
         finding.lines.append("The scan was ended early.")
+        finding.may_hide_engines = True
     _tell_scan_faults(finding, scan)
     if scan.line is None:
         return
@@ -43,8 +44,7 @@ def scan_bus(finding: Finding, endpoint: Endpoint, bus: str, hints: Hints, show:
             show(f"Identifying address {address} on {endpoint.url}")
             meter = PolledLine(master, address)
             if guess := identify(meter):
-                tell_guess(finding, meter, guess)
-                finding.tables[f"meters.{bus}_{address}"] = {"port": bus, "address": address, **guess.config_keys()}
+                add_meter(finding, meter, guess, bus)
             else:
                 finding.fail(
                     f"Address {address}: Modbus exception or implausible value under every built-in profile. If the "
@@ -69,7 +69,13 @@ def _tell_scan_faults(finding: Finding, scan: Scan) -> None:
         finding.fail(f"no reply: the port is silent, and no Modbus device answered. {ADVICE['no reply']}")
 
 
-def tell_guess(finding: Finding, meter: MeterLine, guess: Guess) -> None:
+def add_meter(finding: Finding, meter: MeterLine, guess: Guess, bus: str) -> None:
+    table = f"meters.{bus}_{meter.address}"
+    finding.tables[table] = {"port": bus, "address": meter.address, **guess.config_keys()}
+    if guess.rivals:
+        finding.doubts[table] = f"the profile. It could also be {', or '.join(map(_named, guess.rivals))}."
+    elif guess.density_unit is None:
+        finding.doubts[table] = "the profile and the byte order. No plausible density proved them."
     finding.lines.append(f"Address {meter.address}: {_named(guess)}")
     if guess.density_unit is None:
         finding.fail("  unproved: it has this make's registers, but no plausible density. Probe again when it has.")

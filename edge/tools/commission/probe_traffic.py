@@ -4,7 +4,7 @@ from edge.config.load import Config
 from edge.tools.commission.finding import Finding, indented, port_keys
 from edge.tools.commission.identify import built_in, identify
 from edge.tools.commission.listening import Survey
-from edge.tools.commission.probe_meters import tell_configured_meters, tell_guess
+from edge.tools.commission.probe_meters import add_meter, tell_configured_meters
 from edge.tools.commission.traffic import OverheardLine
 
 
@@ -15,8 +15,7 @@ def tell_overheard(finding: Finding, survey: Survey, bus: str) -> None:
     for address in survey.traffic.addresses:
         meter = OverheardLine(survey.traffic, address)
         if guess := identify(meter):
-            tell_guess(finding, meter, guess)
-            finding.tables[f"meters.{bus}_{address}"] = {"port": bus, "address": address, **guess.config_keys()}
+            add_meter(finding, meter, guess, bus)
         else:
             makes = [
                 name

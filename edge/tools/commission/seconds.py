@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from edge.config.load import Config
+from edge.config.plant import FROM_ECU
 from edge.records.channels import STOPPED_RPM
 from edge.records.types import Floats
 from edge.tools.commission.trial import Trial
@@ -15,6 +16,8 @@ from edge.tools.commission.trial import Trial
 Mask = NDArray[np.bool_]
 
 ENOUGH_S = 60
+HEARD_SHARE = 0.95
+FAULTY_SHARE = 0.02
 # Pumps run down and meters are damped, so the seconds round a start or a stop prove nothing.
 _SETTLE_S = 10
 
@@ -39,10 +42,15 @@ def settled(mask: Mask) -> Mask:
 
 
 class Shafts:
-    """When each shaft turned. One that is not heard is neither turning nor stopped."""
+    """When each shaft turned. One that is not heard is neither turning nor stopped, but for one whose engine's
+    controller is heard at other times: that is silent with its ignition off.
+    """
 
     def __init__(self, trial: Trial, config: Config) -> None:
         self.rpm = {name: despiked(np.abs(trial.column(f"{name}_rpm"))) for name in config.shafts}
+        for name, rpm in self.rpm.items():
+            if config.shafts[name].source == FROM_ECU and not np.isnan(rpm).all():
+                rpm[np.isnan(rpm)] = 0.0
         self._always = np.ones(len(trial.time_s), bool)
         self.all_stopped = self.only(())
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 Verdict = Literal["pass", "fail", "untested"]
+Judged = tuple[Verdict, str]  # with the detail
 FORMAT_VERSION = 1
 _TITLE = "Commissioning sheet"
 _WIDTH = 118

@@ -159,6 +159,6 @@ def test_engines_with_no_meter(tmp_path):
     text = path.read_text().replace('supply = "port_supply"\nreturn = "port_return"', "")
     can = '[ports.can]\nurl = "can://can0"\nprotocol = "j1939"\n'
     path.write_text(text.replace('meter = "gen"', 'ecu = { port = "can", id = 0 }') + can)
-    said = edge("check", "--config", path, "capture.log.gz", cwd=tmp_path, status=1).stdout
-    assert "port has no meter and no `ecu`" in said and "no meter; its own figure from can, id 0" in said
-    assert "FAIL      ecu        gen" in said and "PASS      side       stbd" in said
+    said = edge("check", "--config", path, "capture.log.gz", cwd=tmp_path).stdout
+    assert "port has no meter and no `ecu`" in said and "no meter; reported by J1939 address 0 on can" in said
+    assert "UNTESTED  ecu        gen" in said and "PASS      side       stbd" in said

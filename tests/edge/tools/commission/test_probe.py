@@ -19,7 +19,8 @@ from edge.errors import UserError
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
 from edge.tools.commission import listening, meter_view, scanning
-from edge.tools.commission.finding import Hints, config_section
+from edge.tools.commission.finding import Hints
+from edge.tools.commission.found_config import config_section
 from edge.tools.commission.probe import probe_configured, probe_port
 from tests.support.cli import edge
 from tests.support.frames import rtu
