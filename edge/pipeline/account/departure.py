@@ -1,6 +1,6 @@
 """How far a stretch is from what the other sensors expect. A gross or lasting departure opens a dispute."""
 
-from edge.pipeline.account.engine_witnesses import by_engine, by_tachometer
+from edge.pipeline.account.engine_witnesses import by_engine, by_tachometer, most_at_idle_kg
 from edge.pipeline.account.evidence import (
     SHAFT_STOPPED,
     STOPPED,
@@ -27,7 +27,8 @@ def departure_of(
         if verdict.kind != "reported" or stretch.seconds_with(TURNING) < stretch.length_s:
             return None, None
         expected_range = by_tachometer(stretch, plant, usual).possible
-        if any(part.activity not in ("transit", "assist") for part in stretch.parts):
+        is_at_idle = stretch.least_expected_kg_h < most_at_idle_kg(plant, 3600)
+        if is_at_idle or any(part.activity not in ("transit", "assist") for part in stretch.parts):
             expected_range = expected_range._replace(low_kg=0.0)  # it may be in neutral
         return _departure(by_engine(stretch, plant, usual).possible, expected_range, is_close=False), None
     if stretch.is_seen and verdict.kind != "measured":

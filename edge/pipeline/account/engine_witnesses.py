@@ -94,7 +94,7 @@ def by_tachometer(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
         elif part.engine == STOPPED and not stretch.is_seen:
             seconds += part.seconds
         elif (part.engine, part.activity) == (SHAFT_STOPPED, "berth") and not plant.meters:
-            idling = Range(0.0, 0.0, _most_at_idle_kg(plant, part.seconds))
+            idling = Range(0.0, 0.0, most_at_idle_kg(plant, part.seconds))
             seconds, narrow, wide = seconds + part.seconds, narrow.plus(idling), wide.plus(idling)
         else:
             other_flow_kg += part.flow_kg
@@ -148,7 +148,7 @@ def _idle_room_kg(plant: Plant, seconds: int) -> float:
     return min(_UNLEARNT_IDLE_SHARE * plant.ceiling_kg(seconds), 3 * plant.model_idle_kg_h * seconds / 3600)
 
 
-def _most_at_idle_kg(plant: Plant, seconds: int) -> float:
+def most_at_idle_kg(plant: Plant, seconds: int) -> float:
     return plant.model_idle_kg_h * seconds / 3600 + _idle_room_kg(plant, seconds)
 
 

@@ -142,8 +142,9 @@ def test_a_day_that_begins_with_the_ignition_off_raises_no_alert(tmp_path):
     assert not Result(ECUS, boat().run(300, **KEY_OFF).run(300, unheard={"gen"}), tmp_path).alerts
 
 
-def test_idling_in_neutral_is_no_doubt(tmp_path):
-    idle = {"rpm": 85, "sog_kn": 0}
+@pytest.mark.parametrize("sog_kn", [0, 6])
+def test_idling_in_neutral_is_no_doubt(tmp_path, sog_kn):
+    idle = {"rpm": 85, "sog_kn": sog_kn}
     plant = boat().run(300).run(300, **idle, burn_kg_h=14).run(300, **idle, burn_kg_h=3)
     result = Result(ECUS + SHAFT.replace('"S0"', '"ecu"').replace("300", "2100"), plant, tmp_path)
     assert not result.main.causes and not result.alerts
