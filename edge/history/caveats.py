@@ -50,18 +50,27 @@ class Misdated(Struct):
         )
 
 
+class Backlog(Struct):
+    """What the vessel last said that she had still to send."""
+
+    count: int
+    oldest_s: int  # 0 if she did not say
+
+
 class Caveats(Struct, omit_defaults=True):
     """Of one vessel and some period."""
 
     corrections: list[Correction] = []
     misdated: Misdated | None = None
     awaited: Span | None = None  # from the first to the last hole whose records may still come
+    backlog: Backlog | None = None  # if it reaches back into the period
 
     def within(self, span: Span) -> "Caveats":
         """Misdated records stay, since their true time is not known."""
         corrections = [one for one in self.corrections if one.first_s < span[1] and one.last_s > span[0]]
         is_awaited = self.awaited and self.awaited[0] < span[1] and self.awaited[1] > span[0]
-        return Caveats(corrections, self.misdated, self.awaited if is_awaited else None)
+        backlog = self.backlog if self.backlog and self.backlog.oldest_s < span[1] else None
+        return Caveats(corrections, self.misdated, self.awaited if is_awaited else None, backlog)
 
 
 def write_caveats(caveats: Caveats, folder: Path) -> None:

@@ -16,7 +16,6 @@ from edge.history import minutes
 from edge.history.caveats import Caveats, read_caveats
 from edge.history.period import Span
 from edge.history.totalisers import Totaliser, first_and_last, totalisers_of
-from edge.records.status import OutboxStatus
 from edge.records.times import END_OF_TIME_S
 from edge.records.totals import Totals, share_out, span_of
 from edge.records.types import Alert, Fuel, Minute, Summary, Trip, Vessel
@@ -46,10 +45,6 @@ class Source(ABC):
     @abstractmethod
     def recorded(self) -> Span:
         """From the first record to the last; empty if there is none."""
-
-    def outbox(self) -> OutboxStatus | None:
-        """What the vessel last said that she had still to send."""
-        return None
 
     @abstractmethod
     def unread_records(self, span: Span) -> int:

@@ -151,9 +151,8 @@ class History:
             reasons.append("The records of some of its time have not arrived, and may still come.")
         if self.caveats.misdated:
             reasons.append(self.caveats.misdated.text(zone))
-        outbox = self.source.outbox()
-        if outbox and outbox.backlog and (outbox.oldest_unsent_s or 0) < self.period.end_s:
-            reasons.append(f"At the last contact the vessel had a backlog of {outbox.backlog:,} records.")
+        if backlog := self.caveats.backlog:
+            reasons.append(f"At the last contact the vessel had a backlog of {backlog.count:,} records.")
         if unread := self._unread_records():
             reasons.append(unread_text(unread))
         return reasons

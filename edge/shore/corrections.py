@@ -18,7 +18,7 @@ from edge.shore.timeline.stored import StoredTimeline
 
 Action = Literal["removed", "reinstated"]
 _HELD = schema.held_records.c
-# Vessel records hold no figures, and a gateway does not repeat them, so they stay.
+# Vessel records stay. They hold no figures, a gateway does not repeat them, and shore restates them from her fuel.
 _REMOVABLE = (schema.fuel, schema.overlapped_fuel, schema.minutes, schema.trips, schema.alerts, schema.seconds)
 
 
@@ -83,7 +83,7 @@ def _remove(tables: Tables, vessel: str, span: Span, number: int) -> Iterator[tu
             if table is not schema.seconds:
                 tables.note(vessel, map(span_of, page))
             if home is schema.fuel:
-                gone += ({name: row[name] for name in ("engine", "start_s", "end_s")} for row in page)
+                gone += ({name: row[name] for name in ("engine", "engines_id", "start_s", "end_s")} for row in page)
             rows = [row | {"end_s": None} if row.get("ended_ashore") else row for row in page]
             tables.held.hold(home, rows, number)
             yield home, rows

@@ -7,21 +7,19 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, exists, func, select, text
 
+from edge.history.period import Span
 from edge.records.types import TRIP_MARKS
 from edge.shore import schema
 from edge.shore.bulk import delete_rows
 from edge.shore.record_rows import Row
-from edge.shore.spans import Overlaps, Span, joined, overlapping, read_rows, span_of
+from edge.shore.spans import FUEL_LAG_S, MAX_QUERIES, Overlaps, joined, overlapping, read_rows, span_of
 from edge.shore.timeline.engines import ANNOUNCED_WITHIN_S
 
 # A trip or alert whose end never came would otherwise shut out every later replay.
 _OPEN_SPAN_S = 12 * 3600
 # Two gateways that see one event date its start, or its end, this close together.
 _TOGETHER_S = 120
-# A gateway's trips and alerts are up to date, while its fuel is this far behind at the most.
-_FUEL_LAG_S = 600
 _NEIGHBOURS = 4  # on each side, among which a twin is looked for
-_MAX_QUERIES = 8
 _MAX_OPEN = 100  # of a vessel's latest open trips or alerts, that are looked at for a gateway that is gone
 _start_of = itemgetter("start_s")
 
@@ -34,7 +32,7 @@ def write_events(connection: Connection, table: Table, vessel: str, rows: list[R
         overlapping(table, among=among, with_open=False),
         sorted({row.get("subject") or "" for row in rows}),
     )
-    for start_s, end_s in joined(map(_searched, rows), at_most=_MAX_QUERIES):
+    for start_s, end_s in joined(map(_searched, rows), at_most=MAX_QUERIES):
         period = {"vessel": vessel, "start_s": start_s, "end_s": end_s, "among": subjects}
         stored |= {(row["start_s"], _subject_of(row)): row for row in read_rows(connection, query, period)}
     held, arrivals = defaultdict[Any, list[Row]](list), defaultdict[Any, list[Row]](list)
@@ -90,13 +88,15 @@ def _gone_at_s(table: Table) -> Any:
         overlapped.start_s + 0 < event.start_s,
     )
     is_announced = exists().where(
-        vessels.vessel == event.vessel, vessels.time_s.between(fuel.start_s, fuel.end_s + ANNOUNCED_WITHIN_S)
+        vessels.vessel == event.vessel,
+        vessels.restated_from_s.is_(None),
+        vessels.time_s.between(fuel.start_s, fuel.end_s + ANNOUNCED_WITHIN_S),
     )
     is_restored = (fuel.derived == "remainder") & is_forgotten.correlate(table, schema.fuel)
     is_replaced = (fuel.derived == "hole") & is_announced.correlate(table, schema.fuel)
     gone = select(func.min(fuel.start_s + 0)).where(fuel.vessel == event.vessel, text(schema.IS_DERIVED))
     gone = gone.where(
-        fuel.end_s > event.start_s, fuel.start_s + 0 > event.start_s - _FUEL_LAG_S, is_restored | is_replaced
+        fuel.end_s > event.start_s, fuel.start_s + 0 > event.start_s - FUEL_LAG_S, is_restored | is_replaced
     )
     # Its end has come, but with a false date.
     misdated = select(func.min(held.held_s)).where(

@@ -5,28 +5,29 @@ Shore refuses a date that is beyond its own clock. The office removes any other,
 
 import hashlib
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 from msgspec import json
-from sqlalchemy import Connection, Table, exists, select
+from sqlalchemy import Connection, Table, exists, func, select
 
+from edge.history.period import Span
 from edge.records.times import END_OF_TIME_S
 from edge.records.types import Fuel
 from edge.shore import schema
 from edge.shore.bulk import insert_rows
 from edge.shore.record_rows import Row, record_of
 from edge.shore.seconds import channels_of
-from edge.shore.spans import Span, read_rows, span_of
+from edge.shore.spans import FUEL_LAG_S, read_rows, span_of
 from edge.shore.timeline.counters import burn_kg, slack_kg, with_counts
 from edge.shore.timeline.derive import LONGEST_S
 from edge.shore.timeline.engines import Engine
 
 # More than any time zone, and enough for a simulation that runs faster than real time.
 AHEAD_S = 2 * 86_400
+_SKEW_S = 3600  # between two clocks that are both right enough
 # 2027-01-01. This version did not exist before then, so a clock that says so is wrong, and judges nothing.
 _EARLIEST_NOW_S = 1_798_761_600
-# Rows and minutes are sent this much sooner than the fuel of their time, at the most.
-_FUEL_LAG_S = 600
 _HELD = schema.held_records
 # What tells a repeat from another record of the same time, whichever version stored the first.
 _IDENTIFYING = {
@@ -62,10 +63,11 @@ class HeldRecords:
         """Hold the arrivals whose date is false, and drop repeats of those held. Returns the rows to store."""
         if self.vessels:
             rows = self._without_repeats(table, rows)
+        latest_s = {vessel: self._latest_s_of(vessel) for vessel in {row["vessel"] for row in rows}}
         if "end_s" in table.c:
-            misdated = [row for row in rows if is_misdated(row, self._latest_s)]
+            misdated = [row for row in rows if is_misdated(row, latest_s[row["vessel"]])]
         else:
-            misdated = [row for row in rows if row["time_s"] > self._latest_s]
+            misdated = [row for row in rows if row["time_s"] > latest_s[row["vessel"]]]
         if not misdated:
             return rows
         self.hold(table, misdated)
@@ -90,9 +92,10 @@ class HeldRecords:
             self.vessels.update(row["vessel"] for row in rows)
 
     def vouched_for(self, vessel: str, rows: list[Row]) -> Span | None:
-        """If one of these live intervals carries on from a refused one, it was shore's clock that was wrong.
+        """It was shore's clock that was wrong if refused intervals lead from an accepted one to one of these live ones.
 
-        Returns the time between that interval and the last before it which was not refused.
+        Returns the time between the two. That the later one carries on from them is not enough, since it may have the
+        same false date. But a gateway comes to a false date by a jump.
         """
         c, fuel = _HELD.c, schema.fuel.c
         for engine in {row["engine"] for row in rows} if vessel in self.vessels else ():
@@ -103,8 +106,27 @@ class HeldRecords:
             if any(_carries_on(json.decode(fields), rows) for fields in latest.all()):
                 earlier = select(fuel.end_s).where(fuel.vessel == vessel, fuel.engine == engine, fuel.derived == "")
                 earlier = earlier.where(fuel.start_s < first["start_s"]).order_by(fuel.start_s.desc()).limit(1)
-                return (self._connection.scalar(earlier) or 0) - _FUEL_LAG_S, first["start_s"] + _FUEL_LAG_S
+                from_s = self._connection.scalar(earlier)
+                if from_s is not None and self._leads_on(vessel, (from_s, first["start_s"])):
+                    return from_s - FUEL_LAG_S, first["start_s"] + FUEL_LAG_S
         return None
+
+    def _leads_on(self, vessel: str, span: Span) -> bool:
+        """Whether refused intervals cross the span with no step that is long enough for a date to be refused."""
+        c = _HELD.c
+        refused = select(c.start_s).where(c.vessel == vessel, c.home == "fuel", c.correction.is_(None))
+        starts_s = self._connection.scalars(refused.where(c.start_s.between(*span)).order_by(c.start_s)).all()
+        steps = pairwise([span[0], *starts_s, span[1]])
+        return bool(starts_s) and all(next_s - start_s < AHEAD_S - FUEL_LAG_S for start_s, next_s in steps)
+
+    def _latest_s_of(self, vessel: str) -> int:
+        """A date that was refused stays false while it lies ahead, though the clock comes nearer to it."""
+        if vessel not in self.vessels or self._latest_s == END_OF_TIME_S:
+            return self._latest_s
+        c = _HELD.c
+        is_ahead = c.start_s.between(self._now_s + _SKEW_S, self._latest_s)
+        refused = select(func.min(c.start_s)).where(c.vessel == vessel, c.correction.is_(None), ~c.replay, is_ahead)
+        return self._connection.scalar(refused) or self._latest_s
 
     def _without_repeats(self, table: Table, rows: list[Row]) -> list[Row]:
         c, repeats = _HELD.c, set[int]()

@@ -56,7 +56,8 @@ def _index_some(table: Table, name: str, condition: str, *columns: str) -> None:
 
 about = _table("about", {"version": BigInteger}, {"store_id": Text})
 
-vessel_records = _record_table("vessel_records", Vessel, "time_s", is_narrow=False)
+# `restated_from_s` is null in a record that she sent. In a copy that shore has made, it is the time of the original.
+vessel_records = _record_table("vessel_records", Vessel, "time_s", is_narrow=False, restated_from_s=BigInteger)
 minutes = _record_table("minutes", Minute, "time_s", is_narrow=False)
 # Each engine's settled timeline. `digest` is of the record's fields of format 1, and tells a repeat from other fuel.
 # `derived` is empty for an interval as it came, and null until one that release 0.1.0 stored has been settled.
@@ -68,6 +69,13 @@ _index_some(fuel, "derived", IS_DERIVED, "vessel", "end_s")
 _index_some(fuel, "unsettled", IS_UNSETTLED, "vessel", "start_s")
 # The live intervals that are not in `fuel` as they came, because they overlap others.
 overlapped_fuel = _record_table("overlapped_fuel", Fuel, "start_s", "engine", "digest")
+# The rows of `fuel` with `replay` set that the timeline was settled around. `edge unreplay` of release 0.1.0 deletes
+# them and settles nothing, and this shows where.
+fuel_stand_ins = _table(
+    "fuel_stand_ins",
+    {"vessel": Text, "start_s": BigInteger, "engine": Text, "digest": BigInteger},
+    {"end_s": BigInteger, "engines_id": Text},
+)
 # `ended_ashore`: the gateway that opened it is gone, so shore gave it an end.
 trips = _record_table("trips", Trip, "start_s", ended_ashore=Boolean)
 alerts = _record_table("alerts", Alert, "start_s", "kind", "subject", ended_ashore=Boolean)

@@ -5,10 +5,9 @@ from typing import Any, cast
 
 from sqlalchemy import Select, bindparam, func, select, text
 
-from edge.history.caveats import Caveats
+from edge.history.caveats import Backlog, Caveats
 from edge.history.period import Span
 from edge.history.sources import Source
-from edge.records.status import OutboxStatus
 from edge.records.types import Summary
 from edge.shore import schema
 from edge.shore.corrections import corrections_in, misdated_in
@@ -42,29 +41,32 @@ class StoreSource(Source):
                 self._recorded = start_s, last_s + 60 if last_s is not None and last_s >= end_s else end_s
         return self._recorded
 
-    def outbox(self) -> OutboxStatus | None:
-        return self.contact.status.outbox if self.contact.status else None
-
     def unread_records(self, span: Span) -> int:
         return self.store.unread_records(self.vessel_id, *span)
 
     def caveats(self, span: Span) -> Caveats:
+        backlog = Caveats(backlog=self._backlog()).within(span).backlog
         if not self.store.is_upgraded:
-            return Caveats()
+            return Caveats(backlog=backlog)
         with self.store.engine.connect() as connection:
             first_s, last_s = connection.execute(self._awaited_holes(span)).one()
             return Caveats(
                 corrections_in(connection, self.vessel_id, span),
                 misdated_in(connection, self.vessel_id, span),
                 None if first_s is None else (first_s, last_s),
+                backlog,
             )
+
+    def _backlog(self) -> Backlog | None:
+        outbox = self.contact.status.outbox if self.contact.status else None
+        return Backlog(outbox.backlog, outbox.oldest_unsent_s or 0) if outbox and outbox.backlog else None
 
     def _awaited_holes(self, span: Span) -> Select[Any, Any]:
         """A hole is for good once the vessel has said, well after it, that she has nothing as old left to send."""
-        c, outbox = schema.fuel.c, self.outbox()
+        c = schema.fuel.c
         sent_to_s = (self.contact.status_s or 0) - _RESENT_WITHIN_S
-        if outbox and outbox.backlog:
-            sent_to_s = min(sent_to_s, outbox.oldest_unsent_s or 0)
+        if backlog := self._backlog():
+            sent_to_s = min(sent_to_s, backlog.oldest_s)
         holes = select(func.min(c.start_s + 0), func.max(c.end_s)).where(
             c.vessel == self.vessel_id, text(schema.IS_DERIVED)
         )

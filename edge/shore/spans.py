@@ -7,11 +7,14 @@ from typing import Any
 
 from sqlalchemy import CompoundSelect, Connection, Table, bindparam, or_, select, text, union_all
 
+from edge.history.period import Span
 from edge.shore.record_rows import Row
 from edge.shore.schema import IS_LONG_SPAN, SHORT_SPAN_S
 from edge.wire.ranges import union
 
-Span = tuple[int, int]
+MAX_QUERIES = 8  # a message whose times are scattered costs no more than this many
+# A gateway's other records are up to date, while its fuel is this far behind at the most.
+FUEL_LAG_S = 600
 
 
 @cache

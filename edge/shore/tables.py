@@ -1,12 +1,13 @@
 """Putting rows into the record tables, each by its own rules, and noting which hours they change."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import json
-from sqlalchemy import ColumnElement, Connection, Table, func, select, true
+from sqlalchemy import ColumnElement, Connection, Table, func, select
 
+from edge.history.period import Span
 from edge.shore import schema
 from edge.shore.bulk import delete_rows, insert_rows
 from edge.shore.changed_days import hours_to_note
@@ -14,9 +15,9 @@ from edge.shore.events import end_orphans, write_events
 from edge.shore.held import HeldRecords
 from edge.shore.record_rows import Row, upsert_if
 from edge.shore.seconds import write_seconds
-from edge.shore.spans import Span, read_rows, span_of
+from edge.shore.spans import read_rows, span_of
 from edge.shore.timeline.derive import LONGEST_S
-from edge.shore.timeline.stored import StoredTimeline, insert_settled
+from edge.shore.timeline.stored import StoredTimeline
 
 _EVENTS = (schema.trips, schema.alerts)
 # Vessel records come first, because settling fuel reads them.
@@ -62,7 +63,9 @@ class Tables:
     def note(self, vessel: str, spans: Iterable[Span]) -> None:
         self._changed[vessel] += spans
 
-    def note_timeline(self, timeline: StoredTimeline) -> None:
+    def note_timeline(self, timeline: StoredTimeline, plain: Sequence[Row] = ()) -> None:
+        """When it has been changed. `plain` are the rows that were inserted as they were."""
+        timeline.restate(plain)
         self.note(timeline.vessel, timeline.changed)
         if timeline.was_resettled:
             self._may_have_orphans.update((timeline.vessel, table) for table in _EVENTS)
@@ -84,23 +87,25 @@ class Tables:
         elif table in _EVENTS:
             for vessel, own in by_vessel.items():
                 self.note(vessel, write_events(self.connection, table, vessel, own))
-        else:
-            upsert_if(self.connection, table, rows, _is_minute_as_good if table is schema.minutes else lambda _: true())
+        elif table is schema.minutes:
+            upsert_if(self.connection, table, rows, _is_minute_as_good)
             for vessel, own in by_vessel.items():
                 self.note(vessel, map(span_of, own))
-                if table is schema.vessel_records:
-                    timeline = StoredTimeline(self.connection, vessel)
-                    timeline.note_vessel_records([row["time_s"] for row in own])
-                    self.note_timeline(timeline)
+        else:
+            for vessel, own in by_vessel.items():
+                timeline = StoredTimeline(self.connection, vessel)
+                timeline.add_vessel_records(own)
+                self.note_timeline(timeline)
 
     def _store_fuel(self, by_vessel: Mapping[str, list[Row]], may_release: bool) -> None:
         timelines = [StoredTimeline(self.connection, vessel) for vessel in by_vessel]
         sorted_out = [timeline.sort_out(by_vessel[timeline.vessel]) for timeline in timelines]
-        insert_settled(self.connection, [row | {"derived": ""} for plain, _ in sorted_out for row in plain])
+        # A row with the same key can only be one that release 0.1.0 has just stored. It is settled at the next start.
+        insert_rows(self.connection, schema.fuel, [row | {"derived": ""} for plain, _ in sorted_out for row in plain])
         for timeline, (plain, others) in zip(timelines, sorted_out, strict=True):
             timeline.add(others)
             self.note(timeline.vessel, map(span_of, plain))
-            self.note_timeline(timeline)
+            self.note_timeline(timeline, plain)
             live = [row for row in (*others, *plain) if not row["replay"]] if others and may_release else []
             if span := self.held.vouched_for(timeline.vessel, live):
                 c = schema.held_records.c
@@ -128,7 +133,7 @@ def note_changes(connection: Connection, spans: Mapping[str, list[Span]]) -> Non
 
 
 def _is_minute_as_good(new: Any) -> Any:
-    """A gateway that is put back closes the minute of its backup again, with fewer rows."""
+    """The better dated stays, and then the fuller: a gateway that is put back closes the minute of its backup again."""
     old = schema.minutes.c
-    is_as_well_dated = func.coalesce(old.clock_unverified, False) | ~func.coalesce(new.clock_unverified, False)
-    return (new["rows"] >= old["rows"]) & is_as_well_dated
+    was_unverified, is_unverified = (func.coalesce(row.clock_unverified, False) for row in (old, new))
+    return (was_unverified & ~is_unverified) | ((was_unverified == is_unverified) & (new["rows"] >= old["rows"]))

@@ -1,21 +1,21 @@
-"""Settling the fuel that release 0.1.0 stored, before an upgrade or while one was rolled back."""
+"""Settling the fuel that release 0.1.0 stored or deleted, before an upgrade or while one was rolled back."""
 
 from sqlalchemy import Connection, and_, exists, select, text
 
 from edge.shore import schema
 from edge.shore.bulk import delete_rows
 from edge.shore.held import is_misdated, latest_true_s
-from edge.shore.record_rows import Row
 from edge.shore.spans import read_rows, span_of
 from edge.shore.tables import PAGE_ROWS, TABLES, Tables
-from edge.shore.timeline.stored import BRIEF_COLUMNS, StoredTimeline
+from edge.shore.timeline.stored import BRIEF_COLUMNS, IS_GONE, StoredTimeline, key_of
 
 _FUEL = schema.fuel.c
 _IS_UNSETTLED = text(schema.IS_UNSETTLED)
 
 
 def unsettled_vessels(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(_FUEL.vessel).where(_IS_UNSETTLED).distinct()))
+    added, deleted = select(_FUEL.vessel).where(_IS_UNSETTLED), select(schema.fuel_stand_ins.c.vessel).where(IS_GONE)
+    return sorted(connection.scalars(added.union(deleted)))
 
 
 def settle_some(tables: Tables, vessel: str, from_s: int) -> int | None:
@@ -32,8 +32,8 @@ def settle_some(tables: Tables, vessel: str, from_s: int) -> int | None:
     plain, _ = timeline.sort_out(believed)
     if len(plain) < len(rows):
         plain_ids = set(map(id, plain))
-        keys = {_key_of(row) for row in rows if id(row) not in plain_ids}
-        others = [row for row in read_rows(connection, select(schema.fuel).where(in_page)) if _key_of(row) in keys]
+        keys = {key_of(row) for row in rows if id(row) not in plain_ids}
+        others = [row for row in read_rows(connection, select(schema.fuel).where(in_page)) if key_of(row) in keys]
         delete_rows(connection, schema.fuel, others)
         tables.note(vessel, map(span_of, others))
     else:
@@ -42,7 +42,9 @@ def settle_some(tables: Tables, vessel: str, from_s: int) -> int | None:
     # Release 0.1.0 deletes a derived interval when a record comes for any part of it.
     starts = {(row["engine"], row["start_s"]) for row in plain}
     timeline.resettle(row for row in plain if (row["engine"], row["end_s"]) not in starts)
-    tables.note_timeline(timeline)
+    if last_s is None:
+        timeline.note_deleted()
+    tables.note_timeline(timeline, plain)
     if len(believed) < len(rows):
         _refuse_other_records(tables, vessel, latest_s)
     tables.receive({schema.fuel: others})
@@ -64,7 +66,3 @@ def _refuse_other_records(tables: Tables, vessel: str, latest_s: int) -> None:
                     tables.receive({table: rows})  # which keeps a copy, to say what she is
                 else:
                     tables.held.hold(table, rows)
-
-
-def _key_of(row: Row) -> tuple[int, str, int]:
-    return row["start_s"], row["engine"], row["digest"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, func, inspect, select
 
+from edge.history.period import Span
 from edge.records.status import Status
 from edge.records.types import Seconds
 from edge.shore import newer, schema
@@ -14,7 +15,7 @@ from edge.shore.deliveries import Deliveries
 from edge.shore.presence import Contact
 from edge.shore.record_rows import Row, row_of
 from edge.shore.seconds import rows_of_seconds
-from edge.shore.spans import Span, read_rows, span_of
+from edge.shore.spans import read_rows, span_of
 from edge.shore.tables import TABLES, Tables, note_changes
 from edge.shore.timeline.stored import StoredTimeline
 from edge.wire.messages import Batch, Receipt, ReceiptRequest
@@ -128,20 +129,27 @@ def forget_replays(connection: Connection, vessel: str) -> int:
     """Also works on a database of release 0.1.0, which has no timeline to mend."""
     lock_contacts(connection, {vessel})
     is_migrated, count = inspect(connection).has_table(schema.held_records.name), 0
-    gone: list[Row] = []
-    for table in (*TABLES, *[schema.held_records] * is_migrated):
-        c = table.c
+    timeline, changed = StoredTimeline(connection, vessel), list[Span]()
+    # Vessel records go last, because they say whose timeline the fuel was in.
+    for table in (*[schema.held_records] * is_migrated, *reversed(TABLES)):
+        c, gone = table.c, list[Row]()
         replayed = [c.vessel == vessel, c.replay]
         if is_migrated and table is schema.fuel:
             replayed.append(func.coalesce(c.derived, "") == "")
+        elif is_migrated and table is schema.vessel_records:
+            replayed.append(c.restated_from_s.is_(None))
         if table in schema.RECORD_TABLES.values():
-            columns = (c[name] for name in ("time_s", "start_s", "end_s", "engine") if name in c)
-            gone += read_rows(connection, select(*columns).where(*replayed))
+            columns = (c[name] for name in ("time_s", "start_s", "end_s", "engine", "engines_id") if name in c)
+            gone = read_rows(connection, select(*columns).where(*replayed))
         count += connection.execute(table.delete().where(*replayed)).rowcount
-    timeline = StoredTimeline(connection, vessel)
+        changed += map(span_of, gone)
+        if is_migrated and table is schema.fuel:
+            timeline.note_deleted(gone)
+        elif is_migrated and table is schema.vessel_records and gone:
+            timeline.note_vessel_records([row["time_s"] for row in gone])
     if is_migrated:
-        timeline.resettle(row for row in gone if "engine" in row)
-    note_changes(connection, {vessel: [*map(span_of, gone), *timeline.changed]})
+        timeline.restate()
+    note_changes(connection, {vessel: [*changed, *timeline.changed]})
     return count + newer.forget_replays(connection, vessel)
 
 

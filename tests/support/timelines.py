@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from edge.records.totals import share_out
 from edge.records.types import EngineSetup, Fuel, MeterSetup
+from edge.shore.timeline.names import engines_id_of
 from tests.support.shipping import T0, make_vessel
 
 CEILING_KG_H = 720.0
@@ -16,6 +17,40 @@ PAIR = [MeterSetup("in", False, "kg"), MeterSetup("out", True, "kg")]
 def vessel_record(time_s=T0, engine="port", meters=PAIR):
     setups = [EngineSetup(engine, meters, CEILING_KG_H)]
     return replace(make_vessel(time_s), engines={engine: "propulsion"}, setups=setups)
+
+
+class Config:
+    """A gateway's engines, each with the start of its meters' names. One whose name starts with "gen" is auxiliary."""
+
+    def __init__(self, **meters):
+        self._meters = meters
+
+    def record(self, time_s, with_setups=True):
+        roles = {name: "auxiliary" if name.startswith("gen") else "propulsion" for name in self._meters}
+        setups = [
+            EngineSetup(name, [replace(meter, name=start + meter.name) for meter in PAIR], CEILING_KG_H)
+            for name, start in self._meters.items()
+        ]
+        return replace(make_vessel(T0 + time_s), engines=roles, setups=setups if with_setups else [])
+
+    def booked(self, make):
+        """`make` gives the intervals of a TrueEngine. There is one for each set of meters."""
+        return [
+            replace(
+                fuel,
+                engine=name,
+                engines_id=engines_id_of(self._meters),
+                totalisers_kg={start + meter: kg for meter, kg in fuel.totalisers_kg.items()},
+            )
+            for name, start in self._meters.items()
+            for fuel in make(TrueEngine(opening_kg=1000.0 * ord(start)))
+        ]
+
+    def minutes(self, start_s, end_s, ahead_s=0):
+        return self.booked(lambda engine: engine.minutes(start_s, end_s, ahead_s))
+
+    def gap(self, start_s, end_s):
+        return self.booked(lambda engine: [engine.gap(start_s, end_s)])
 
 
 class TrueEngine:

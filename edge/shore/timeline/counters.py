@@ -54,21 +54,23 @@ class Interval(NamedTuple):
 class Relation(Enum):
     """Of two intervals that claim the same time."""
 
-    SAME_FUEL = 1  # or nothing shows otherwise
+    SAME_FUEL = 1
     OTHER_FUEL = 2  # which the same meters counted at another time, so one of the clocks was wrong
     OTHER_METERS = 3
+    UNKNOWN = 4  # there are no totalisers to compare
 
 
 def with_counts(records: Iterable[Fuel]) -> list[Interval]:
     """In the order given, which is by start. Of the parts of a minute, only the last carries the totalisers."""
-    intervals, openings = [], dict[int, Count | None]()
+    intervals, openings = [], dict[tuple[str, int], Count | None]()
     for fuel in reversed(list(records)):
         closing = Count(fuel.totalisers_kg) if fuel.totalisers_kg else None
         if closing is None and fuel.start_s // 60 == fuel.end_s // 60:
-            closing = openings.get(fuel.end_s)
+            closing = openings.get((fuel.engine, fuel.end_s))
         intervals.append(interval := Interval(fuel, closing))
         if fuel.start_s // 60 == (fuel.end_s - 1) // 60:
-            openings[fuel.start_s] = interval.opening or openings.get(fuel.start_s)
+            start = fuel.engine, fuel.start_s
+            openings[start] = interval.opening or openings.get(start)
     return intervals[::-1]
 
 
@@ -101,7 +103,7 @@ def relation_of(one: Interval, other: Interval, engine: Engine) -> Relation:
     """The two overlap in time, and `other` is no finer than `one`."""
     apart_kg = burn_kg(one.closing, other.closing, engine)
     if one.closing is None or other.closing is None or apart_kg is None:
-        return Relation.OTHER_METERS if _do_ranges_differ(one.fuel, other.fuel) else Relation.SAME_FUEL
+        return _relation_without_totalisers(one, other)
     if not all(each.is_metered or (each.length_s <= 60 and "reset" not in each.fuel.notes) for each in (one, other)):
         return Relation.SAME_FUEL
     # How much of the count both have passed through. It is below zero if there is fuel between them.
@@ -125,11 +127,12 @@ def relation_of(one: Interval, other: Interval, engine: Engine) -> Relation:
     return Relation.OTHER_FUEL if is_one_way and abs(apart_kg) <= most_kg else Relation.OTHER_METERS
 
 
-def _do_ranges_differ(one: Fuel, other: Fuel) -> bool:
-    """With no totalisers to compare, only two ranges for the very same time can contradict each other."""
-    if (one.start_s, one.end_s) != (other.start_s, other.end_s):
-        return False
-    return any(
-        lower.fuel_high_kg is not None and lower.fuel_high_kg + _LEAST_COMPARED_KG < (higher.fuel_low_kg or 0)
-        for lower, higher in ((one, other), (other, one))
-    )
+def _relation_without_totalisers(one: Interval, other: Interval) -> Relation:
+    """Figures that agree prove nothing, since an engine burns much the same in any two minutes."""
+    if "missing" in (one.fuel.kind, other.fuel.kind):
+        return Relation.SAME_FUEL
+    if one.closing and other.closing and one.closing.reading_kg.keys().isdisjoint(other.closing.reading_kg):
+        return Relation.OTHER_METERS
+    # A long interval only sums up time that its gateway did not watch, as after a restore.
+    is_summing_up = other.length_s > 60 and one.fuel.engine == other.fuel.engine
+    return Relation.SAME_FUEL if is_summing_up else Relation.UNKNOWN

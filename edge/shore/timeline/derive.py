@@ -35,13 +35,14 @@ _LONGEST_RECOVERED_S = 31 * 86_400
 _LEAST_GAIN_KG = 0.05
 _LEAST_RETURN_SHARE = 0.2
 
-_HOLE = "No record of this time has arrived."
+_HOLE = "No record of this time has arrived, or its records were refused or removed."
 _REMAINDER = "A longer interval overlaps finer ones, as after a restore from a backup. This is the rest of it."
 _PART = "Two records overlap, and this is the rest of one."
 _CONTRADICTED = "The totalisers show that the times of a longer interval here are false."
 _RIVALS = {
     Relation.OTHER_FUEL: "Different fuel was given the same time, as when a clock is put back.",
     Relation.OTHER_METERS: "Other meters also claim this time: two vessels may have one id, or a date is false.",
+    Relation.UNKNOWN: "Two records claim this time, and no totalisers show whether they hold the same fuel.",
 }
 
 Derivation = Literal["", "hole", "remainder", "overlap"]
@@ -88,7 +89,7 @@ class _Timeline:
         piece, places = self._pieces[at], [self._pieces[at + step].owner or 0 for step in (-1, 1)]
         before, after = (self._intervals[place] for place in places)
         live_sides = sum(not self._replayed[place] for place in places)
-        engine = self._engines.during(after.fuel.engine, piece.start_s, piece.end_s)
+        engine = self._engines.during(after.fuel, piece.start_s, piece.end_s)
         if piece.end_s - piece.start_s > (0, _LONGEST_RECOVERED_S, LONGEST_S)[live_sides] or not engine.is_fitted:
             return None
         first, last = self._count_before(at), self._count_after(at)
@@ -101,7 +102,7 @@ class _Timeline:
     def _remainder(self, at: int, owner: Interval) -> Fuel:
         """The gateway checked the meters for the whole interval, and not for this part, so it has no floor."""
         piece, fuel = self._pieces[at], owner.fuel
-        engine = self._engines.during(fuel.engine, piece.start_s, piece.end_s)
+        engine = self._engines.during(fuel, piece.start_s, piece.end_s)
         first = (owner.opening if piece.start_s == fuel.start_s else None) or self._count_before(at)
         last = (owner.closing if piece.end_s == fuel.end_s else None) or self._count_after(at, owner.is_metered)
         blank = _part_of(fuel, piece, _REMAINDER)
@@ -123,7 +124,7 @@ class _Timeline:
 
     def _with_rivals(self, own: Fuel, piece: Piece, owner: Interval) -> Fuel | None:
         """Where other fuel claims the same time, the truth is either's or that of both. None if there is no other."""
-        engine = self._engines.during(own.engine, piece.start_s, piece.end_s)
+        engine = self._engines.during(own, piece.start_s, piece.end_s)
         others: list[tuple[Interval, Relation]] = []
         for place in sorted(piece.rivals, key=lambda place: (rank_of(self._intervals[place]), place)):
             rival = self._intervals[place]

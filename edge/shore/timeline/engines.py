@@ -2,11 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
-from edge.records.types import EngineSetup, Vessel
+from edge.records.types import EngineSetup, Fuel, Vessel
+from edge.shore.timeline.names import EngineNames, engines_id_of
 
 # For an engine with no rating. They only decide whether a figure is plausible, and never bound a range.
 _MOST_MAIN_KG_H, _MOST_AUXILIARY_KG_H = 1000.0, 200.0
@@ -27,41 +27,41 @@ class Engine(NamedTuple):
 
 
 class Engines:
-    """From all of one vessel's Vessel records, in rising time."""
+    """From one vessel's Vessel records, each kind in rising time. `restated` are shore's copies of live ones.
 
-    def __init__(self, vessels: Sequence[Vessel]) -> None:
-        self._vessels, self._times_s = vessels, [vessel.time_s for vessel in vessels]
-        self._names: dict[str, frozenset[str]] = {}
-        rosters = {frozenset(vessel.engines) for vessel in vessels}
-        for before, after in pairwise(vessel.engines for vessel in vessels):
-            gone, new = [name for name in before if name not in after], [name for name in after if name not in before]
-            if [before[name] for name in gone] == [after[name] for name in new]:
-                for old_name, new_name in zip(gone, new, strict=True):
-                    names = self.names_of(old_name) | self.names_of(new_name)
-                    if all(len(names & roster) < 2 for roster in rosters):
-                        self._names |= dict.fromkeys(names, names)
+    A replay may be made with any config. So it has no say in what she had, once she has sent a live record.
+    """
 
-    def names_of(self, engine: str) -> frozenset[str]:
-        """A name that goes just as another of the same role comes is the same engine's."""
-        return self._names.get(engine) or frozenset([engine])
+    def __init__(
+        self, live: Sequence[Vessel], replayed: Sequence[Vessel] = (), restated: Sequence[Vessel] = ()
+    ) -> None:
+        self.names = EngineNames([*live, *replayed])
+        # When each config was first announced, live or by a replay.
+        firsts = ((one, kind is live) for kind in (live, replayed) for one in reversed(kind))
+        self.firsts_s = {(engines_id_of(one.engines), is_live): one.time_s for one, is_live in firsts}
+        earlier = (vessel for vessel in replayed if not live or vessel.time_s < live[0].time_s)
+        self._vessels = sorted([*earlier, *live, *restated], key=lambda vessel: vessel.time_s)
+        self._times_s = [vessel.time_s for vessel in self._vessels]
 
-    def renamed(self) -> list[str]:
-        return list(self._names)
-
-    def during(self, engine: str, start_s: int, end_s: int) -> Engine:
+    def during(self, fuel: Fuel, start_s: int, end_s: int) -> Engine:
+        """The engine that `fuel` is of."""
         first, last = bisect_right(self._times_s, start_s), bisect_right(self._times_s, end_s + ANNOUNCED_WITHIN_S)
-        vessels, names = self._vessels[max(first - 1, 0) : last], self.names_of(engine)
+        vessels, key = self._vessels[max(first - 1, 0) : last], self.names.key_of(fuel.engine, fuel.engines_id)
         if not vessels:
             return Engine()
-        setups = [next((one for one in v.setups if one.engine in names), EngineSetup(engine)) for v in vessels]
-        ceiling_kg_h = max(abs(one.ceiling_kg_h or inf) for one in setups)
-        is_auxiliary = any(vessels[-1].engines.get(name) == "auxiliary" for name in names)
+        named = [(vessel, self.names.name_in(vessel, key)) for vessel in vessels]
+        unknown = EngineSetup(fuel.engine)
+        setups = [next((one for one in v.setups if one.engine == name), unknown) for v, name in named if name]
+        # Fuel at the start shows that the engine was there then, whatever an older record says.
+        left_s = (vessel.time_s for vessel, name in named if name is None)
+        ceiling_kg_h = max((abs(one.ceiling_kg_h or inf) for one in setups), default=inf)
+        is_auxiliary = any(vessel.engines[name] == "auxiliary" for vessel, name in named if name)
         unrated_kg_h = _MOST_AUXILIARY_KG_H if is_auxiliary else _MOST_MAIN_KG_H
         return Engine(
             {meter.name: -1 if meter.is_return else 1 for one in setups for meter in one.meters},
             ceiling_kg_h,
             unrated_kg_h if ceiling_kg_h == inf else ceiling_kg_h,
-            not any(names.isdisjoint(vessel.engines) for vessel in vessels if vessel.time_s < end_s),
+            not any(start_s - ANNOUNCED_WITHIN_S <= time_s < end_s for time_s in left_s),
             len({frozenset(one.meters) for one in setups if one.meters}) < 2,
             max(vessels[-1].density_15c_kg_m3, 1.0),
             vessels[-1].co2_kg_per_kg,

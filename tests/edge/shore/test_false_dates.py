@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from edge.history.period import Period
+from edge.history.sources import FolderSource
 from edge.history.vessel import History
 from edge.records.status import OutboxStatus, Status
 from edge.records.types import Alert, Fuel, Trip, Vessel
@@ -103,6 +104,39 @@ def test_records_come_back_by_themselves_if_it_was_shores_clock_that_was_wrong(s
     for records, clock_s in zip(parts, (now_s, now_s - 30 * DAY_S, now_s + 2000), strict=True):
         arrive(store, records, clock_s)
     assert content(store.records("tug-01")) == content(chain(*parts))
+
+
+@pytest.mark.parametrize("outage_h", [27, 80])
+def test_a_batch_with_the_same_false_date_vouches_for_nothing(store, outage_h):
+    origin_s, engine = 500 * DAY_S, TrueEngine()
+    now_s, ahead_s = T0 + origin_s, origin_s + 3 * DAY_S
+    arrive(store, engine.minutes(0, 1200, origin_s), now_s + 1200)
+    arrive(store, refused := engine.minutes(1200, 2400, ahead_s), now_s + 2400)
+    arrive(store, late := engine.minutes(2400, 3000, ahead_s), now_s + 3600 * outage_h)
+    # Once the false date has passed, shore cannot tell it from a true one.
+    assert query(store, "SELECT misdated_records FROM v_vessels") == [(len(refused) + len(late) * (outage_h < 72),)]
+
+
+@pytest.mark.parametrize("error_days", [-3, -400, 400])
+def test_a_wrong_clock_ashore_loses_nothing_across_a_night_with_the_gateway_off(store, error_days):
+    origin_s, engine = 900 * DAY_S, TrueEngine(length_s=DAY_S)
+    now_s, night = T0 + origin_s, engine.interval(900, 50_000, "recovered", origin_s)
+    parts = [engine.minutes(0, 600, origin_s), [*engine.minutes(600, 900, origin_s), night]]
+    parts += [engine.minutes(start_s, start_s + 400, origin_s) for start_s in (50_000, 50_400)]
+    for records, error in zip(parts, (0, error_days, error_days, 0), strict=True):
+        arrive(store, records, records[-1].end_s + error * DAY_S)
+    assert timeline(store) == list(chain(*parts))
+    assert history(store, now_s, now_s + 50_800, now_s + DAY_S).provisional == []
+
+
+def test_an_export_is_provisional_for_a_backlog_too(store, db, tmp_path):
+    store.add("tug-01", [vessel_record(), *TrueEngine().minutes(0, 3600)])
+    outbox = OutboxStatus(500, oldest_unsent_s=T0 + 1800)
+    add_status(store, "tug-01", Status(state="running", boot_id="a", outbox=outbox), T0 + 9000)
+    edge("export", "--db", db, "--vessel", "tug-01", "--out", tmp_path / "out")
+    for end_s, count in ((T0 + 1800, 0), (T0 + 3600, 1)):
+        reasons = History(FolderSource(tmp_path / "out"), Period(T0, end_s), T0 + 9000).provisional
+        assert reasons == history(store, T0, end_s).provisional and len(reasons) == count
 
 
 def test_a_clock_from_before_this_version_judges_nothing_and_a_fast_simulation_is_let_in(store):

@@ -77,19 +77,6 @@ def test_a_long_interval_vouches_for_totalisers_that_seemed_to_jump_after_a_fals
     assert (rest.kind, rest.fuel_kg) == ("recovered", pytest.approx(180))
 
 
-def test_a_restore_from_before_a_renaming_doubles_nothing(lite):
-    engine = TrueEngine()
-    renamed = [replace(fuel, engine="main", engines_id="new") for fuel in engine.minutes(1200, 3000)]
-    fuel, vessels = (
-        [*engine.minutes(0, 1200), *renamed, engine.gap(600, 4000)],
-        [vessel_record(), vessel_record(T0 + 1200, "main")],
-    )
-    for vessel, parts in {"a": (vessels, fuel), "b": (fuel, vessels)}.items():
-        for records in parts:
-            lite.add(vessel, records)
-        assert total_kg(timeline(lite, vessel)) == pytest.approx(400)
-
-
 @pytest.mark.parametrize("back_s", [20, 60, 600, 3000])
 @pytest.mark.parametrize("version", [list, of_format_1])
 def test_fuel_that_a_clock_dates_twice_is_all_counted(lite, back_s, version):
@@ -180,6 +167,41 @@ def test_an_engine_with_no_meter(lite):
     assert total_kg(intervals) == pytest.approx(240, abs=0.1) and holds(intervals, 0, 3000, 300)
 
 
+def test_minutes_with_no_totalisers_may_be_other_fuel_though_their_figures_agree(lite):
+    engine = TrueEngine()
+    sent = [*engine.minutes(0, 3000), *engine.minutes(3000, 6000, ahead_s=-1800)]
+    lite.add(
+        "tug-01", [replace(fuel, kind="reported", totalisers_kg={}, fuel_l=number) for number, fuel in enumerate(sent)]
+    )
+    intervals = timeline(lite)
+    assert holds(intervals, 0, 4200, 600) and holds(intervals, 0, 4200, 420)
+    assert [is_in_doubt(at(intervals, time_s)) for time_s in (600, 2000, 3600)] == [False, True, False]
+
+
+def test_a_replay_takes_the_place_of_a_remainder_in_either_order(store):
+    engine = TrueEngine()
+    minutes, replayed = engine.minutes(0, 1200), engine.minutes(900, 3600)
+    parts = [(replayed, True), ([engine.gap(600, 4000), *engine.minutes(4000, 4200)], False)]
+    for vessel, order in {"a": parts, "b": parts[::-1]}.items():
+        for records, replay in ((minutes, False), *order):
+            store.add(vessel, records, replay)
+    assert timeline(store, "a") == timeline(store, "b") and replayed[-1] in timeline(store, "a")
+
+
+def test_what_the_unreplay_of_release_0_1_0_deleted_is_made_again_at_the_next_start(store, db):
+    engine = TrueEngine()
+    store.add("tug-01", [*engine.minutes(0, 1200), engine.gap(600, 3000), *engine.minutes(3600, 3900)])
+    store.add("tug-01", engine.minutes(5400, 6000))
+    live = timeline(store)
+    store.add("tug-01", engine.minutes(3900, 5400), replay=True)
+    with store.engine.begin() as connection:
+        connection.execute(schema.fuel.delete().where(schema.fuel.c.replay))
+    Store(db).close()
+    assert timeline(store) == live
+    with store.engine.connect() as connection:
+        assert upgrade.unsettled_vessels(connection) == []
+
+
 def test_a_replay_fills_a_hole_until_it_is_taken_out(store):
     engine = TrueEngine()
     store.add("tug-01", [*engine.minutes(0, 600), *engine.minutes(2400, 3000)])
@@ -248,6 +270,14 @@ def test_what_release_0_1_0_stored_is_settled_at_the_next_start(store, db, monke
     store_as_release_0_1_0(store, "rolled back", sent)
     Store(db).close()
     assert timeline(store, "upgraded") == timeline(store, "rolled back") == timeline(store, "new")
+
+
+def test_a_minute_with_a_verified_date_outranks_a_fuller_one_without(store):
+    minutes = [replace(make_minute(T0), rows=20), replace(make_minute(T0), clock_unverified=True)]
+    for vessel, order in {"a": minutes, "b": minutes[::-1]}.items():
+        for minute in order:
+            store.add(vessel, [minute])
+        assert list(store.records(vessel)) == minutes[:1]
 
 
 def test_a_restored_gateway_replaces_no_better_minute_row_or_trip(store):
