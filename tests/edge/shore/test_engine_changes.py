@@ -46,7 +46,7 @@ def figures(store, start_s, end_s):
 @pytest.mark.parametrize("with_setups", [True, False], ids=["this version", "0.1.0"])
 @pytest.mark.parametrize(
     ("old", "new", "true_kg"),
-    [(ONE, RENAMED, 420), (ONE, Config(gen="g", main="p"), 600), (WITH_GEN, RENAMED, 840)],
+    [(ONE, RENAMED, 420), (ONE, Config(gen="g", main="p"), 600), (Config(port="p", stbd="s"), RENAMED, 840)],
     ids=["alone", "and one added", "and one dropped"],
 )
 def test_a_restore_from_before_a_renaming_doubles_nothing_in_any_order(lite, old, new, true_kg, with_setups):
