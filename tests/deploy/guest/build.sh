@@ -8,7 +8,7 @@ mkdir -p "$root/etc/initramfs-tools/conf.d"
 printf 'MODULES=list\nFSTYPE=ext4\n' >"$root/etc/initramfs-tools/conf.d/small"
 # The full kernel, because the cloud one has no USB serial drivers.
 system=systemd,systemd-sysv,udev,python3,initramfs-tools,e2fsprogs,zstd,linux-image-amd64
-debootstrap --variant=minbase --include="$system,mosquitto,openssl" bookworm "$root"
+debootstrap --variant=minbase --include="$system,iproute2,mosquitto,openssl" bookworm "$root"
 printf '%s\n' virtio_pci virtio_blk virtio_console ext4 crc32c_generic >>"$root/etc/initramfs-tools/modules"
 chroot "$root" update-initramfs -u
 echo '/dev/vda / ext4 defaults 0 1' >"$root/etc/fstab"

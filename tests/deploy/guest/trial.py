@@ -4,10 +4,7 @@ The simulated tug sails on the host, so her meters go on counting while the gues
 """
 
 import argparse
-import json
-import subprocess
 import time
-from base64 import b64decode
 from itertools import islice, pairwise
 from pathlib import Path
 from random import Random
@@ -16,21 +13,18 @@ from tempfile import TemporaryDirectory
 from edge.config.load import load_config
 from edge.formats.totals_csv import interval_row
 from edge.records.times import iso_time
-from edge.records.types import Fuel
 from edge.sim.live import LiveSim
 from edge.sim.simulation import Simulation
+from tests.deploy.guest.can_step import listen_to_engines
+from tests.deploy.guest.sandbox_steps import start_on_last_good, use_the_sandbox
+from tests.deploy.guest.service import CONFIG, FORGET, SHIPPED, await_status, report, stored_fuel
 from tests.deploy.guest.vm import Guest
-from tests.support.gateway import stored
 
 TUG = Path(__file__).parents[3] / "deploy/vessels/tug.toml"
-CONFIG = "/etc/edge/vessel.toml"
-SHIPPED = "/opt/harbour-edge/current/deploy"
+SHORT_STEPS = {"can": listen_to_engines, "sandbox": use_the_sandbox, "last-good": start_on_last_good}
 BEGIN_S = 1500
 # The account is cut at whole seconds, and the meters are read in between. That error does not build up.
 TOLERANCE_KG = 0.5
-# `edge status` takes many seconds to start under emulation, and this is all that it asks.
-ASK_STATUS = """python3 -ISc 'import _socket as s; c = s.socket(s.AF_UNIX); c.connect("/var/lib/edge/status.sock")
-print(open(c.detach()).read())'"""
 # A release that passes `edge check`, says that it is ready, and then hangs.
 SPOIL_THE_WHEEL = """cp -al bundle spoilt; python3 - spoilt/wheels/harbour_edge-*.whl <<'END'
 import os, re, sys, zipfile
@@ -50,20 +44,6 @@ with zipfile.ZipFile(sys.argv[1], "w") as wheel:
 END"""
 
 
-def report(text):
-    print(f"{iso_time(int(time.time()))} {text}", flush=True)
-
-
-def await_status(guest, condition, timeout_s=600):
-    deadline = time.monotonic() + timeout_s
-    while True:
-        failed, output = guest.attempt(ASK_STATUS)
-        if not failed and output.strip() and condition(status := json.loads(output)):
-            return status
-        assert time.monotonic() < deadline, output + guest.run("journalctl -b -u edge -u edge-shore -n 60")
-        time.sleep(2)
-
-
 def is_all_well(status):
     parts = [*status.get("ports", {}).values(), *status.get("core", {}).get("meters", {}).values()]
     troubles = status.get("problems") or status.get("outbox", {}).get("problem")
@@ -71,7 +51,7 @@ def is_all_well(status):
 
 
 def install(guest):
-    assert guest.run("ls /sys/class/net") == "lo"
+    assert guest.run("ls /sys/class/net").split() in (["lo"], ["can0", "lo"])
     guest.run("python3 -c 'import ensurepip'", status=1)
     guest.run("mkdir bundle; tar -xf /dev/vdb -C bundle --strip-components=1; bundle/install")
     assert guest.run("systemctl is-enabled edge") == "enabled"
@@ -85,7 +65,7 @@ def commission(guest):
         sed -i '/edge.wind/s/FT6X1R2K.*=="01"/WIND"/' /etc/udev/rules.d/70-edge-ports.rules
         udevadm control --reload; udevadm trigger --settle --subsystem-match=tty
         cp {SHIPPED}/vessels/tug.toml {CONFIG}
-        systemctl stop edge""")
+        systemctl stop edge; {FORGET}""")
     assert "port_supply" in guest.run(f"edge probe --config {CONFIG}")
     guest.run(f"edge run --config {CONFIG}", status=2)
     guest.run("systemctl start edge")
@@ -188,13 +168,10 @@ def meter_totals_kg(live):
     return totals
 
 
-def audit(guest, live, folder, since, until):
+def audit(guest, live, since, until):
     """The stored account must run unbroken over the period, and match the meters at the end of every interval."""
     time.sleep(75)  # for the open minute to settle
-    packed = guest.run("systemctl stop edge; cd /var/lib/edge; tar -c outbox* | base64; systemctl start edge")
-    subprocess.run(["tar", "-xC", folder], input=b64decode(packed), check=True)
-    (folder / "copy.toml").write_text('[vessel]\nid = "tug-01"\n[storage]\ndir = "."')
-    rows = [interval_row(record) for record in stored(folder / "copy.toml") if isinstance(record, Fuel)]
+    rows = [interval_row(interval) for interval in stored_fuel(guest, "tug-01")]
     for engine, meters_kg in meter_totals_kg(live).items():
         account = sorted((row for row in rows if row["engine"] == engine), key=lambda row: row["start"])
         account = [row for row in account if row["end"] > since]
@@ -223,11 +200,26 @@ def uninstall(guest):
     report("uninstalled, with config and data kept")
 
 
+def tug(guest, live):
+    commission(guest)
+    since = iso_time(live.now.time_s)
+    reload_and_stop(guest)
+    hang_the_pipeline(guest)
+    cut_power(guest, 20)
+    audit(guest, live, since, iso_time(live.now.time_s))
+    fail_an_upgrade(guest)
+    upgrade(guest)
+    link(guest)
+    uninstall(guest)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("guest", type=Path, help="the folder that build.sh made")
     parser.add_argument("bundle", type=Path)
+    parser.add_argument("--step", choices=[*SHORT_STEPS, "tug"], action="append", help="default: all")
     args = parser.parse_args()
+    chosen = args.step or [*SHORT_STEPS, "tug"]
     with (
         TemporaryDirectory() as scratch,
         LiveSim(Simulation("tug"), Path(scratch), transport="rtu-tcp", begin_s=BEGIN_S) as live,
@@ -237,16 +229,11 @@ def main():
             guest.power_on()
             guest.await_boot()
             install(guest)
-            commission(guest)
-            since = iso_time(live.now.time_s)
-            reload_and_stop(guest)
-            hang_the_pipeline(guest)
-            cut_power(guest, 20)
-            audit(guest, live, Path(scratch), since, iso_time(live.now.time_s))
-            fail_an_upgrade(guest)
-            upgrade(guest)
-            link(guest)
-            uninstall(guest)
+            for name, step in SHORT_STEPS.items():
+                if name in chosen:
+                    step(guest)
+            if "tug" in chosen:
+                tug(guest, live)
         finally:
             guest.cut_power()
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 ADAPTERS = {"bridge": ("A50285BI", 1), "engines": ("FT6X1R2K", 2), "fuel": ("0", 3), "wind": ("WIND", 4)}
 # Each costs seconds of emulated boot.
 NEEDLESS_UNITS = ("getty.target", "timers.target", "e2scrub_reap.service", "modprobe@.service", "ldconfig.service")
+WRITE_BYTES = 60_000  # a script is one argument of a command, and so at most 128 kB
 
 
 class Guest:
@@ -27,6 +28,8 @@ class Guest:
             *("-chardev", f"socket,id=agent,path={folder}/agent.sock"),
             *("-device", "virtio-serial", "-device", "virtserialport,chardev=agent,name=agent"),
             *("-device", "virtio-rng-pci", "-device", "qemu-xhci,addr=14.0"),
+            # A CAN card with nothing on its bus. Unlike vcan, it has a bit rate and a listen-only mode.
+            *("-object", "can-bus,id=bus", "-device", "kvaser_pci,canbus=bus,addr=15.0"),
         ]
         for port, (serial, usb_socket) in ADAPTERS.items():
             self._command += [
@@ -67,6 +70,11 @@ class Guest:
         ended, output = self.attempt(script)
         assert ended == status, f"{script}\nended with {ended}:\n{output}"
         return output
+
+    def write(self, path, content):
+        self.run(f": >{path}")
+        for at in range(0, len(content), WRITE_BYTES):
+            self.run(f"echo {b64encode(content[at : at + WRITE_BYTES]).decode()} | base64 -d >>{path}")
 
     def unit(self, name, key):
         return self.run(f"systemctl show --value --property={key} {name}")
