@@ -111,7 +111,8 @@ class Timeline:
         if not undated:
             return
         if state.end_s is not None and self._is_borne_out(undated, state.end_s):
-            undated[0].start_s = state.end_s  # the lay-up itself, which a step of the clock may have moved
+            if undated[0].end_s - undated[0].start_s > MAX_JUMP_S:
+                undated[0].start_s = state.end_s  # the lay-up itself, which a step of the clock may have moved
             return
         state.waiting[:count] = [self.as_one(undated)]
 
