@@ -52,16 +52,16 @@ class Engines:
         named = [(vessel, self.names.name_in(vessel, key)) for vessel in vessels]
         unknown = EngineSetup(fuel.engine)
         setups = [next((one for one in v.setups if one.engine == name), unknown) for v, name in named if name]
-        # Fuel at the start shows that the engine was there then, whatever an older record says.
-        left_s = (vessel.time_s for vessel, name in named if name is None)
         ceiling_kg_h = max((abs(one.ceiling_kg_h or inf) for one in setups), default=inf)
         is_auxiliary = any(vessel.engines[name] == "auxiliary" for vessel, name in named if name)
         unrated_kg_h = _MOST_AUXILIARY_KG_H if is_auxiliary else _MOST_MAIN_KG_H
+        # Fuel at the start shows that the engine was there then, whatever an older record says.
+        has_left = any(start_s - ANNOUNCED_WITHIN_S <= vessel.time_s < end_s for vessel, name in named if not name)
         return Engine(
             {meter.name: -1 if meter.is_return else 1 for one in setups for meter in one.meters},
             ceiling_kg_h,
             unrated_kg_h if ceiling_kg_h == inf else ceiling_kg_h,
-            not any(start_s - ANNOUNCED_WITHIN_S <= time_s < end_s for time_s in left_s),
+            not has_left,
             len({frozenset(one.meters) for one in setups if one.meters}) < 2,
             max(vessels[-1].density_15c_kg_m3, 1.0),
             vessels[-1].co2_kg_per_kg,

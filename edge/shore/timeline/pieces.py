@@ -28,7 +28,9 @@ def rank_of(interval: Interval) -> tuple[object, ...]:
     # Between two sets of meters the same one should always win. Whole tonnes leave readings of one set equal.
     tonnes = sum(interval.closing.reading_kg.values()) // 1000 if interval.closing else float("inf")
     worth = _KINDS_BY_WORTH.index(fuel.kind)
-    return max(interval.length_s, 60), worth, tonnes, fuel.fuel_low_kg is None, -interval.length_s
+    # A gateway that does not know how long it was off puts all that fuel in a second, which makes it no finer.
+    is_undated = fuel.kind == "recovered" and "clock" in fuel.notes and interval.length_s <= 60
+    return is_undated, max(interval.length_s, 60), worth, tonnes, fuel.fuel_low_kg is None, -interval.length_s
 
 
 def pieces_of(intervals: Sequence[Interval], replayed: Sequence[bool]) -> list[Piece]:

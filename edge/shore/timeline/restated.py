@@ -55,10 +55,8 @@ def restate(connection: Connection, vessel: str, spans: list[Span]) -> list[int]
     held = wanted = [one for one in said if one.restated_from_s is not None]
     near = joined(((start_s - FUEL_LAG_S, end_s) for start_s, end_s in spans), at_most=MAX_QUERIES)
     for start_s, end_s in joined(_whole_minutes(connection, vessel, span) for span in near):
-        earlier, later = (
-            [one for one in wanted if one.time_s < start_s],
-            [one for one in wanted if one.time_s >= end_s],
-        )
+        earlier = [one for one in wanted if one.time_s < start_s]
+        later = [one for one in wanted if one.time_s >= end_s]
         minutes = _minutes(vessel).where(_FUEL.start_s >= start_s, _FUEL.start_s < end_s)
         wanted = [*earlier, *_restated(own, earlier[-1:], read_rows(connection, minutes)), *later]
     gone, new = [one for one in held if one not in wanted], [one for one in wanted if one not in held]

@@ -69,6 +69,13 @@ def test_a_restored_gateway_that_could_not_believe_its_totalisers_leaves_a_doubt
         assert is_in_doubt(rest) and (rest.kind == "missing") == (not figure_kg)
 
 
+def test_a_restored_gateway_with_no_date_does_not_add_all_its_fuel_in_one_second(lite):
+    engine = TrueEngine()
+    undated = replace(engine.gap(600, 4000), end_s=T0 + 601, notes=("clock",))
+    lite.add("tug-01", [vessel_record(), *engine.minutes(0, 600), engine.gap(600, 2400), undated])
+    assert total_kg(timeline(lite)) == pytest.approx(240) and holds(timeline(lite), 0, 2400, 240)
+
+
 def test_a_long_interval_vouches_for_totalisers_that_seemed_to_jump_after_a_false_date(lite):
     engine = TrueEngine()
     jumped = replace(engine.interval(3000, 3060), notes=("reset",), cause="A totaliser jumped.")
