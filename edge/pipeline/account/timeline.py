@@ -132,6 +132,8 @@ class Timeline:
                 whole.kind = "reported"
         most_kg = max(self._plant.ceiling_kg(whole.end_s - whole.start_s), whole.burn.kg * 1.1)
         whole.burn = whole.burn._replace(high_kg=min(whole.burn.high_kg, most_kg))
+        if whole.start_s != end_s:
+            whole.burn = whole.burn._replace(low_kg=0.0)  # with no known start, it may all have been burnt earlier
         if whole.kind == "estimated" and not whole.burn.kg:
             whole.kind = "missing"
         return whole

@@ -65,3 +65,9 @@ def test_a_long_time_off_keeps_its_start_although_the_next_run_is_never_verified
     fuel = main_fuel(config, plant.boot("gps", next_error_s).run(300))
     assert all(before.end_s == after.start_s for before, after in pairwise(fuel))
     assert max(fuel, key=lambda each: each.end_s - each.start_s).start_s == NOON_S + 300
+
+
+def test_undated_fuel_with_no_known_time_before_it_has_no_low_end(config):
+    plant = Plant().boot("system", -3600).run(600).run(300, is_gateway_on=False).boot("gps", 3600).run(300)
+    first = main_fuel(config, plant)[0]
+    assert first.fuel_kg > 5 and first.fuel_low_kg == 0
