@@ -19,6 +19,7 @@ _FROZEN_REPEATS = 60
 _QUICK_REPEATS = 10  # enough, if it hardly ever repeated before
 # A coarse totaliser takes minutes over each count, also over one that is a code. Until then that is no fault.
 _SLOW_COUNT_READINGS = 600
+_VALUES = {"flow": "flow_kg_h", "density": "density_kg_m3", "temperature": "temperature_c", SERIAL: "serial"}
 
 
 class MeterState(Struct):
@@ -54,6 +55,15 @@ class MeterState(Struct):
     def lacks_flow_or_total(self) -> bool:
         """Whether a value that fuel is counted from is not available."""
         return any("flow" in name or "total" in name for name in self.unavailable)
+
+    def forget(self, register: str) -> None:
+        """As if it had never been read. A totaliser is kept, because it is only ever used as it is read."""
+        key = "flow" if register.endswith("_flow") else register
+        _clear(self, key)
+        self.notices.pop(key, None)
+        self.unavailable.pop(register, None)
+        if value := _VALUES.get(key):
+            setattr(self, value, nan)
 
 
 class Flowmeter:

@@ -63,6 +63,11 @@ class PanelState(Struct):
     alarms: dict[str, str] = {}  # by status register: why the readings are void
     warnings: dict[str, str] = {}  # by register: a status, or why its own value is unknown
 
+    def forget(self, register: str) -> None:
+        """As if it had never been read."""
+        self.alarms.pop(register, None)
+        self.warnings.pop(register, None)
+
 
 class Panel:
     """Applies a panel's profile to decoded registers. All that it remembers is in the PanelState that it is given."""
@@ -81,8 +86,7 @@ class Panel:
         """Take in one reply. Returns its values by quantity, with NaN for a code, and for all during an alarm."""
         values = {}
         for name, value in registers.items():
-            state.alarms.pop(name, None)
-            state.warnings.pop(name, None)
+            state.forget(name)
             if name in self._measured:
                 quantity, factor, codes, first_code = self._measured[name]
                 is_number = -inf < value < first_code and value not in codes

@@ -75,6 +75,11 @@ class BusDecoder:
         self._plan = lru_cache(maxsize=256)(self._make_plan)
         self.decode = lru_cache(maxsize=256)(self._decode)
 
+    def asked_for(self, request_hex: str, is_tcp: bool) -> tuple[int, list[str]]:
+        """The device's address, and the names of the registers that a request reads. Raises BadFrame."""
+        header, fields, _ = self._plan("0000" + request_hex[4:] if is_tcp else request_hex, is_tcp)
+        return header[0], [field.name for field in fields]
+
     def _decode(self, request_hex: str, reply_hex: str, is_tcp: bool) -> tuple[int, Mapping[str, float]]:
         """The meter's address, and its registers in kg/h, m3/h, kg, m3, kg/m3 and degrees C. Raises BadFrame."""
         reply = _body(reply_hex, is_tcp)

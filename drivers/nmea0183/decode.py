@@ -24,6 +24,8 @@ DAY_MS = 86_400_000
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 # The start mark, the address, the rest of the body, Gill's end mark or the star, and the checksum.
 _SENTENCE = re.compile(r"([$!\x02])([A-Z0-9]{1,10})(,[^$!*\x02\x03]*)(?:([*\x03])([0-9A-Fa-f]{0,2}))?")
+# The source in a tag block, by which IEC 61162-450 tells apart devices that share a talker.
+_SENDER = re.compile(r"\\(?:[^\\*]*,)?s:([^\\,*]{1,32})[^\\]*\\")
 _TIME_FIELD = {"RMC": 1, "GGA": 1, "ZDA": 1, "GLL": 5}
 # The field that says that a simulator made a fix or that someone typed it in, and what it then holds.
 _MADE_UP = {"RMC": (12, ("S", "M")), "GLL": (7, ("S", "M")), "VTG": (9, ("S", "M")), "GGA": (6, ("8", "7"))}
@@ -36,12 +38,14 @@ class Sentence(Struct, frozen=True, gc=False):
     outcome: str  # GOOD, or why it gives nothing
     address: str = ""  # talker and type, such as "GPRMC"
     readings: Readings = ()
-    source: str = ""  # sentences of one talker and rank are taken to come from one instrument
+    source: str = ""  # sentences of one sender, talker and rank are taken to come from one instrument
     rank: int = 0
     unchecked_fields: int = 0  # how many fields it has, if it came with no checksum
     time_of_day_ms: int | None = None
     day: int | None = None  # since 1970
     is_made_up: bool = False  # by a simulator, or typed in: its time is then no better than its position
+    has_mode: bool = False  # it says whether it is made up, as older editions of the standard do not
+    sender: str = ""  # from its tag block
 
 
 _NOT_NMEA = (Sentence(NOT_NMEA),)
@@ -57,6 +61,11 @@ def decode_line(line: str) -> tuple[Sentence, ...]:
     if len(found) == 1:
         return (_decode(line, *found[0]),)
     return tuple([_decode(line, *parts) for parts in found]) or _NOT_NMEA
+
+
+def sender_of(line: str) -> str:
+    """The `s:` of a line's tag block, if it has one."""
+    return tag[1] if "\\" in line and (tag := _SENDER.search(line)) else ""
 
 
 def _decode(line: str, start: str, address: str, rest: str, end: str, checksum: str) -> Sentence:
@@ -83,12 +92,14 @@ def _decode(line: str, start: str, address: str, rest: str, end: str, checksum: 
         readings = kind.read(fields)
     except (ValueError, LookupError):
         return Sentence(BAD_FIELD, address)
-    source = f"{address[:-3] if name != GILL else address}{kind.rank}"
-    if (mark := _MADE_UP.get(name)) and len(fields) > mark[0] and fields[mark[0]] in mark[1]:
-        return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields, is_made_up=True)
-    if name in _TIME_FIELD:
-        return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields, *_clock(name, fields))
-    return Sentence(GOOD, address, readings, source, kind.rank, unchecked_fields)
+    sender = sender_of(line)
+    source = f"{sender}{address[:-3] if name != GILL else address}{kind.rank}"
+    mode = fields[mark[0]] if (mark := _MADE_UP.get(name)) and len(fields) > mark[0] else ""
+    is_made_up = mark is not None and mode in mark[1]
+    time_ms, day = _clock(name, fields) if name in _TIME_FIELD and not is_made_up else (None, None)
+    return Sentence(
+        GOOD, address, readings, source, kind.rank, unchecked_fields, time_ms, day, is_made_up, bool(mode), sender
+    )
 
 
 def _clock(name: str, f: Fields) -> tuple[int | None, int | None]:
@@ -127,22 +138,25 @@ def utc_ms(line: str) -> int | None:
 
 
 class Simulators(Struct):
-    """The receivers that have just said that their fix is made up. Their ZDA has no such mark, nor has an older RMC."""
+    """The receivers that have just said that their fix is made up. Their ZDA has no such mark, nor has an older RMC.
 
-    until_ms: dict[str, int] = {}  # by port and talker
+    One receiver may use several talkers, so another talker of the same sender counts only if it has a mode of its own.
+    """
+
+    until_ms: dict[str, int] = {}  # by port and sender, and by those and the talker
 
     def made_up(self, time_ms: int, port: str, sentence: Sentence) -> bool:
         """Give it each good sentence in turn. Returns whether this one's fix or time is made up."""
         if not (sentence.is_made_up or (self.until_ms and sentence.address[2:] in _FROM_A_RECEIVER)):
             return False
-        receiver = f"{port} {sentence.address[:2]}"
+        sender = f"{port} {sentence.sender}"
+        talker = f"{sender} {sentence.address[:2]}"
+        if len(self.until_ms) >= 2 * _MAX_RECEIVERS:
+            self.until_ms.clear()
+        self.until_ms = {key: until_ms for key, until_ms in self.until_ms.items() if time_ms <= until_ms}
         if sentence.is_made_up:
-            if len(self.until_ms) >= _MAX_RECEIVERS:
-                self.until_ms.clear()
-            self.until_ms[receiver] = time_ms + _MADE_UP_FOR_MS
-        elif time_ms > self.until_ms.get(receiver, time_ms):
-            del self.until_ms[receiver]
-        return receiver in self.until_ms
+            self.until_ms[sender] = self.until_ms[talker] = time_ms + _MADE_UP_FOR_MS
+        return (talker if sentence.has_mode else sender) in self.until_ms
 
 
 class ChecksumHistory(Struct):

@@ -87,13 +87,14 @@ _LETTERS = {
 # By a transducer's type and its unit's letter, or else by the letter alone.
 _XDR_UNITS = {"PP": "Pa", "DM": "m", "VM": "m3", "VL": "L", "Rl": "L/s", "RL": "L/s", "CK": "K", "CF": "F", "FH": "Hz"}
 _XDR_UNITS |= {"P": "%", "B": "bar", "C": "C", "D": "deg", "R": "rpm", "V": "V", "A": "A", "W": "W", "NN": "N"}
+_XDR_UNITS |= {"Df": "ft", "Vl": "L"}
 
 
 class Number(NamedTuple):
     """One number of a sentence."""
 
     value: float  # NaN if it is empty, no number, or void by the sentence's own flag
-    # What the sentence's unit field may mean. None if it has no such field, and empty if that is blank or strange.
+    # What the sentence's unit field may mean. None if it has no such field, and empty if that is blank.
     units: tuple[str, ...] | None
     subject: str  # numbers that differ in this come from different instruments, or are about different things
 
@@ -120,15 +121,16 @@ class Parsed(NamedTuple):
         if side_field and value:
             value *= _SIGNS.get(texts.get(side_field, ""), nan)
         letter = texts.get(unit_field, "").strip()
-        units = _LETTERS.get(letter.lower() if "feet" in field else letter, ()) if unit_field else None
+        units = _LETTERS.get(letter.lower() if "feet" in field else letter, _strange(letter)) if unit_field else None
         return Number(value, units, " ".join([self.address, *(texts.get(name, "") for name in _SUBJECT_FIELDS)]))
 
     def transducers(self, name: str, where: Mapping[str, str]) -> Iterator[Number]:
         """Those of an XDR sentence that have this name. One name may serve several, such as volts and amperes."""
         for each in map(self.message.get_transducer, range(self.message.num_transducers)):
             if each.id.strip() == name and _matches(each._asdict(), where):
-                unit = _XDR_UNITS.get(each.type + each.units) or _XDR_UNITS.get(each.units)
-                yield Number(_number(each.value), (unit,) if unit else (), f"{self.address} {each.type}")
+                letter = each.units.strip()
+                unit = _XDR_UNITS.get(each.type + letter) or _XDR_UNITS.get(letter)
+                yield Number(_number(each.value), (unit,) if unit else _strange(letter), f"{self.address} {each.type}")
 
 
 @lru_cache(maxsize=256)
@@ -212,6 +214,11 @@ def _all_numbers(parsed: Parsed) -> Iterator[tuple[str, Number | None]]:
     where = f", where = {{ {subject} }}" if subject else ""
     for name in number_fields(parsed.kind):
         yield f'sentence = "{parsed.kind}", field = "{name}"{where}', parsed.number(name, {})
+
+
+def _strange(letter: str) -> tuple[str, ...]:
+    """A unit that we do not know fits no channel. It is escaped, as it is bound for a terminal."""
+    return (f"the unknown unit {dumps(letter[:8])}",) if letter else ()
 
 
 def _number(text: str) -> float:

@@ -17,7 +17,7 @@ METER_COLUMNS = (
     "serial",  # decode: a number that changes when the meter is replaced, in the same seconds
 )
 ENGINE_COLUMNS = (
-    "sweep_s",  # decode: the time between readings of its flow; unknown if they come every second
+    "sweep_s",  # decode: the time between readings of its flow, or else of its totalisers; unknown if that is 1 s
     "expected_kg_h",  # predict: by the frozen model
     "reported_kg_h",  # reported: the engine's own figure, where it can be believed
     "reported_rpm",  # reported: the engine's own speed
@@ -28,6 +28,10 @@ ENGINE_COLUMNS = (
     "unpowered",  # activity: 1 while its instruments may be switched off with it, or booting
     "shaft_rpm",  # activity: of its fastest shaft, without a sign
     "disputed",  # account: a causes.Alarm, in the rows in which a minute or a gap has just been examined
+)
+ECU_COLUMNS = (
+    "heard",  # decode: HEARD or PORT_LOST
+    "rate_sweep_s",  # decode: the time between readings of its fuel rate; unknown if they come every second
 )
 VESSEL_COLUMNS = (
     "clock/unverified",  # clock: 1 while only the system clock dates the rows
@@ -50,7 +54,7 @@ def declared_columns(config: Config, inputs: Inputs) -> frozenset[str]:
         names |= {f"{engine}_fuel_kg_h", *(f"{engine}/{what}" for what in ENGINE_COLUMNS)}
     for engine, settings in config.engines.items():
         if settings.ecu:
-            names.update(*ecu_channels(config, engine).values(), [f"{engine}/heard"])  # decode: HEARD or PORT_LOST
+            names.update(*ecu_channels(config, engine).values(), (f"{engine}/{what}" for what in ECU_COLUMNS))
     for shaft in config.shafts:
         names |= {f"{shaft}_rpm", f"{shaft}_pitch_pct"}
     return frozenset(names.union(*(model.file.card.inputs for model in inputs.models)))

@@ -6,9 +6,11 @@ from math import inf
 from drivers.modbus.frames import read_of
 from drivers.modbus.listener import Heard, Listener
 from drivers.modbus.master import MIN_TRAFFIC_BYTES, FrameKind
+from edge.config.buses import CHANNEL_KEY
 from edge.gateway.ports.bus_plan import BusPlan
+from edge.pipeline.decode.pace import SLOWEST_RATE_MS, Pace, hold_s, keeps_changing
 
-PATIENCE_S = 75.0  # two of the slowest sweeps: only then is a register taken to be left out
+PATIENCE_S = 75.0  # only after this long, or when it is overdue by its own pace, is a register taken to be left out
 _LONGEST_PAUSE_S = 120.0  # after a longer one, the master was switched off
 _NOISE_WINDOW_S = 2.0
 
@@ -28,7 +30,8 @@ class Overhearing:
         self._listener = Listener()
         self._began_s = now_s
         self._unread = (now_s, 0)  # since when no frame has come, and how many bytes have
-        self._asked_s: dict[tuple[int, str], float] = {}  # by address and register
+        self._asked: dict[tuple[int, str], Pace] = {}  # by address and register
+        self._cut_s: dict[tuple[int, str], float] = {}  # when a read last held only a part of it
         self._read_s: dict[tuple[int, str], float] = {}
         self._failures: dict[tuple[int, str], str] = {}
 
@@ -57,31 +60,47 @@ class Overhearing:
 
     def state(self, plan: BusPlan, now_s: float) -> tuple[str, str]:
         """The port's state while a master is heard, and what is lacking for each device."""
-        since_s, lacks = now_s - PATIENCE_S, []
+        lacks, is_any_read = [], False
         for address, profile in sorted(plan.profiles.items()):
-            keys = [(address, name) for name in profile.registers]
-            unread = [key for key in keys if self._read_s.get(key, -inf) < since_s]
-            unasked = [key[1] for key in unread if self._asked_s.get(key, -inf) < since_s]
-            reasons = {self._failures[key] for key in keys if key in self._failures and key[1] not in unasked}
-            if unasked and self._began_s < since_s:
-                left_out = "it" if len(unasked) == len(keys) else f"its {', '.join(sorted(unasked))}"
+            unasked, reasons = [], set()
+            for name in profile.registers:
+                pace = self._asked.get(key := (address, name), Pace())
+                since_s = now_s - max(PATIENCE_S, hold_s(pace.sweep_ms) if pace.sweep_ms else 0)
+                is_any_read |= self._read_s.get(key, -inf) >= since_s
+                if pace.read_ms is not None and pace.read_ms >= 1000 * since_s:
+                    reasons |= {self._failures[key]} if key in self._failures else set()
+                    if pace.sweep_ms > SLOWEST_RATE_MS and keeps_changing(name):
+                        seldom = f"only every {pace.sweep_ms / 1000:.0f} s, which is too seldom"
+                        reasons.add(f"the other master reads its {name} {seldom}")
+                elif self._cut_s.get(key, -inf) >= since_s:
+                    reasons.add(f"the other master reads its {name} in parts, which cannot be used")
+                elif self._began_s < since_s:
+                    unasked.append(name)
+            if unasked:
+                left_out = "it" if len(unasked) == len(profile.registers) else f"its {', '.join(sorted(unasked))}"
                 reasons.add(f"the other master does not read {left_out}")
-            lacks += [f"{plan.names[address]}: {reason}" for reason in sorted(reasons)]
-        if not plan.profiles or any(read_s >= since_s for read_s in self._read_s.values()):
+            lacks += [f"{plan.names[address]}: {reason.replace(CHANNEL_KEY, '')}" for reason in sorted(reasons)]
+        if not plan.profiles or is_any_read:
             return "ok", "; ".join(lacks)
         return "no reply" if lacks else "listening", "; ".join(lacks)
 
     def _take_read(self, heard: Heard, now_s: float) -> None:
-        address = heard.request[0]
-        profile = self._plan.profiles.get(address)
-        keys = [(address, name) for name in profile.covered_by(read_of(heard.request))] if profile else []
+        address, read = heard.request[0], read_of(heard.request)
+        if (profile := self._plan.profiles.get(address)) is None:
+            return
+        keys = [(address, name) for name in profile.covered_by(read)]
+        for name, register in profile.registers.items():
+            own = profile.read_of(register)
+            overlaps = read.address < own.address + own.words and own.address < read.address + read.words
+            if overlaps and own.function == read.function and (address, name) not in keys:
+                self._cut_s[address, name] = now_s
         if not keys:
             return
         self._record("request", heard.request)
         if heard.outcome in ("data", "exception"):
             self._record("reply", heard.reply)
         for key in keys:
-            self._asked_s[key] = now_s
+            self._asked.setdefault(key, Pace()).note(round(1000 * now_s))
             if heard.outcome == "data":
                 self._read_s[key] = now_s
                 self._failures.pop(key, None)

@@ -9,6 +9,7 @@ class Cause(StrEnum):
 
     GATEWAY_OFF = "gateway off"
     SILENT = "silent"
+    TOTALS_ALONE = "totals alone"
     ALARM = "alarm"
     UNPOWERED = "unpowered"
     WARNING = "warning"
@@ -58,6 +59,7 @@ class Wording(NamedTuple):
 WORDING = {
     Cause.GATEWAY_OFF: Wording("The gateway was off."),
     Cause.SILENT: Wording("A meter gave no reading."),
+    Cause.TOTALS_ALONE: Wording("Only the totalisers were read in this time."),
     Cause.ALARM: Wording("A meter was in alarm.", "alarm"),
     Cause.UNPOWERED: Wording("The engine and its meters had no power."),
     Cause.WARNING: Wording("A meter warned, or its density was unusual.", "suspect", Alarm.METER),

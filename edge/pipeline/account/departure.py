@@ -42,6 +42,8 @@ def departure_of(
     if expected is None or expected.usual.kg <= 0:
         return Departure.NONE, None
     burn = totalisers_or_flow(stretch, plant, usual)[0]
+    if stretch.sweep_s:  # its engine's speed is timed to the second, but its meters only to the sweep
+        burn = burn.plus(Range(0.0, -stretch.guessed_kg, stretch.guessed_kg))
     is_close = max(stretch.seconds_with(TURNING), stretch.reported_s) >= _COMPARABLE_S
     return _departure(burn, expected.usual, is_close), burn.kg / expected.usual.kg if is_close else None
 

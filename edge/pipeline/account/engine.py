@@ -12,6 +12,7 @@ from edge.pipeline.account.evidence import TURNING, UNKNOWN, Departure, Part, Se
 from edge.pipeline.account.gather import Gatherer, GatherState
 from edge.pipeline.account.intervals import intervals_of
 from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.slow_flow import is_roughly_dated
 from edge.pipeline.account.timeline import MAX_JUMP_S, Interval, Timeline, TimelineState
 from edge.pipeline.account.totalisers import EVERY_S, TotaliserState, no_flows
 from edge.pipeline.account.usual import Usual
@@ -207,7 +208,7 @@ class EngineAccount:
         trusted = self.state.gathered.totalisers.trusted
         is_awaited = trusted is not None and trusted.end_s < stretch.end_s
         if stretch.is_seen:
-            is_overdue = is_closing or now_s - stretch.end_s > _PATIENCE_S
+            is_overdue = is_closing or now_s - stretch.end_s > _PATIENCE_S + 3 * stretch.sweep_s
             return not is_awaited or (is_overdue and not self._gatherer.totalisers.is_awaited)
         return not is_awaited and stretch.after is not None
 
@@ -275,6 +276,8 @@ class EngineAccount:
         if stretch.is_seen and verdict.kind == "measured" and Cause.WARNING not in stretch.faults:
             if checks.is_light(stretch, self._plant, usual):
                 usual.learn_density(stretch, self._plant, weight=0.1)  # it may be another fuel
+            elif is_roughly_dated(stretch, verdict.burn.kg):
+                pass  # it would teach a wrong ratio
             elif not verdict.causes and stretch.departure in (Departure.NONE, Departure.SLIGHT):
                 usual.learn(stretch, self._plant, verdict.burn.kg, only_if_new=bool(stretch.departure))
                 doubt_kg = (verdict.burn.high_kg - verdict.burn.low_kg) / 2

@@ -15,6 +15,7 @@ from edge.pipeline.account.evidence import (
     Stretch,
 )
 from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.slow_rate import beyond_held_rate
 from edge.pipeline.account.usual import NEAR_LEVELS, Usual
 from edge.pipeline.account.witnesses import (
     NEARLY_ALL,
@@ -61,6 +62,8 @@ def by_engine(stretch: Stretch, plant: Plant, usual: Usual) -> Modelled:
     burn = Range(0.0, -stretch.counter_unsure_kg, stretch.counter_unsure_kg + stretch.counter_hidden_kg)
     for part in reported:
         seconds, burn = seconds + part.seconds, burn.plus(_reported(part, plant, usual))
+    if stretch.unread:
+        burn = burn.plus(beyond_held_rate(stretch))
     # Meters lag behind the injectors, as the lines and filters fill.
     swing_kg = max(0.0, stretch.most_reported_kg_h - stretch.least_reported_kg_h) * _MANOEUVRE_S / 3600
     narrow = narrow.plus(burn).plus(Range(0.0, -swing_kg, swing_kg))

@@ -2,14 +2,18 @@
 
 from enum import IntEnum
 from math import inf, log2, nan
+from operator import add
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from edge.pipeline.account.causes import Cause
 
 # A flow that is unknown for no longer than this is taken from the readings on either side.
 BRIEF_S = 10
+# With no flow, totalisers that are read slowly give an interval at least this long, from one reading to another.
+SLOW_EVERY_S = 28
 # Below this a meter's low-flow cut-off may rightly show nothing.
 TRICKLE_KG_H = 1.0
 # A shaft that the water turns makes under half its rated speed, which under power would take this share of the ceiling.
@@ -53,9 +57,10 @@ class Second(NamedTuple):
     density_kg_m3: float = nan  # in the supply meter, while fuel flows
     temperature_c: float = nan
     air_share: float = 0.0  # by which one meter of a pair is lighter than the other
-    sweep_s: float = 0.0  # between readings of its flow, if another master reads it less often than every second
+    sweep_s: float = 0.0  # between readings of its flow, or else of its totalisers, if that is over a second
     is_switched_off: bool = False  # its controller is silent, and nothing speaks against a stop
     reported_kg_h: float = nan  # by its own controller
+    reported_sweep_s: float = 0.0  # between readings of that, if it is not read every second
     reported_total_kg: float = nan  # its counters, only in the seconds in which they were heard
     reported_hours_h: float = nan
 
@@ -86,6 +91,21 @@ class Part(Struct, array_like=True):
     @property
     def stand_in_kg(self) -> float:
         return self.reported_kg if self.is_reported else self.expected_kg
+
+
+class Unread(Struct, array_like=True):
+    """How a stretch's burn may differ from the sum of an engine's own rate, where that is not read every second."""
+
+    less_kg: float = 0.0  # by changes that a later reading showed
+    more_kg: float = 0.0
+    dip_kg: float = 0.0  # and by those that were over before it
+    burst_kg: float = 0.0
+    surplus_kg: float = 0.0  # what its fuel counter gained beyond the rate
+    counted_s: int = 0  # the seconds for which that is known
+    step_kg: float = 0.0
+
+    def widen(self, change_kg: float) -> None:
+        self.less_kg, self.more_kg = self.less_kg + max(-change_kg, 0.0), self.more_kg + max(change_kg, 0.0)
 
 
 class Stretch(Struct, omit_defaults=True):
@@ -133,6 +153,7 @@ class Stretch(Struct, omit_defaults=True):
     rejected_kg: float | None = None  # what the totalisers gained in a gap that starts here, if it was not believed
     departure: int | None = None  # from the usual burn, as a Departure; None until it has been examined
     is_disputed: bool = False  # it is part of a lasting departure, or next to one
+    unread: Unread | None = None
 
     @property
     def length_s(self) -> int:
@@ -145,6 +166,11 @@ class Stretch(Struct, omit_defaults=True):
     @property
     def reported_s(self) -> int:
         return sum([part.seconds for part in self.parts if part.is_reported])
+
+    @property
+    def is_one_sweep(self) -> bool:
+        """It lies between readings of its totalisers that came at their usual pace, so no meter was away."""
+        return self.is_gap and self.sweep_s > 0 and self.length_s <= SLOW_EVERY_S + 2.5 * self.sweep_s
 
     def seconds_with(self, *states: int) -> int:
         return sum([part.seconds for part in self.parts if part.engine in states])
@@ -175,6 +201,9 @@ def joined(stretches: list[Stretch]) -> Stretch:
             setattr(whole, name, getattr(whole, name) + getattr(each, name))
         whole.is_untimed |= each.is_untimed
         whole.is_gap |= each.is_gap
+        whole.sweep_s = max(whole.sweep_s, each.sweep_s)
+        if each.unread:
+            whole.unread = Unread(*map(add, astuple(whole.unread or Unread()), astuple(each.unread)))
         whole.awaits_counter |= each.awaits_counter
         whole.totals_kg, whole.step_kg = each.totals_kg or whole.totals_kg, max(whole.step_kg, each.step_kg)
         for part in each.parts:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import Scene, Stretch, joined
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.slow_flow import move_deficits
+from edge.pipeline.account.slow_flow import allow_for_misdating, move_deficits
 from edge.pipeline.account.totalisers import Gain
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.account.verdict import judge
@@ -38,7 +38,9 @@ def share_out(
         stretches[span] = _as_gap(stretches[span], gain, plant, usual, scene_after)
     else:
         _spread(gain, [stretches[at] for at in unseen or places])
-        move_deficits(stretches, plant)
+        if len(places) > 1:
+            allow_for_misdating(gain, [stretches[at] for at in places], plant)
+    move_deficits(stretches, plant)
 
 
 def _overlap_s(stretch: Stretch, gain: Gain) -> int:

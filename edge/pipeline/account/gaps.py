@@ -71,7 +71,7 @@ class Gap:
         found = [self._of_the_pair(), self._of_the_engine(), self._of_a_fault()]
         unmetered_s = _RUN_DOWN_S + self._modelled.seconds
         was_switched_off = 0 < stretch.seconds_with(UNPOWERED) >= NEARLY_ALL * stretch.length_s - unmetered_s
-        if stretch.is_gap and not self._is_all_modelled:
+        if stretch.is_gap and not (self._is_all_modelled or stretch.is_one_sweep):
             found.append(self._of_a_lone_meter())
             found.append(None if was_switched_off else self._of_the_ends() or self._of_the_distance())
         return [objection for objection in found if objection]
@@ -99,7 +99,8 @@ class Gap:
         returned_kg = supplied_kg - counted.kg
         ends = zip(self._burns_kg_h, self._supplies_kg_h, strict=True)
         is_leaking = any(burn_kg_h > (1 - _DRY_RETURN_SHARE) * supply_kg_h > 0 for burn_kg_h, supply_kg_h in ends)
-        if returned_kg < _DRY_RETURN_SHARE * supplied_kg - _SLACK_KG and not is_leaking:
+        slack_kg = _SLACK_KG + 2 * stretch.step_kg * stretch.is_one_sweep
+        if returned_kg < _DRY_RETURN_SHARE * supplied_kg - slack_kg and not is_leaking:
             # With the engine seen stopped, it is either a new meter or a leak that has ended.
             is_stopped = stretch.seconds_with(STOPPED) > NEARLY_ALL * stretch.length_s
             return Objection(Cause.UNCONFIRMED if is_stopped else Cause.OUT_OF_STEP, NOTHING, overrules=True)

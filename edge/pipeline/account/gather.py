@@ -3,7 +3,7 @@
 from functools import partial
 from math import inf, isnan, nan
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from edge.pipeline.account import checks
 from edge.pipeline.account.causes import Cause
@@ -11,6 +11,7 @@ from edge.pipeline.account.evidence import (
     BRIEF_S,
     QUIET,
     SHAFT_STOPPED,
+    SLOW_EVERY_S,
     STOPPED,
     TRICKLE_KG_H,
     TURNING,
@@ -25,7 +26,7 @@ from edge.pipeline.account.evidence import (
 from edge.pipeline.account.gains import share_out
 from edge.pipeline.account.own_counters import CounterState, OwnCounters
 from edge.pipeline.account.plant import Plant
-from edge.pipeline.account.slow_flow import allow_for_slow_reading
+from edge.pipeline.account.slow_flow import RecentBurn, allow_for_slow_reading
 from edge.pipeline.account.totalisers import EVERY_S, Totalisers, TotaliserState
 from edge.pipeline.account.usual import Usual
 from edge.pipeline.voyage.activity import MOVING_KN
@@ -53,6 +54,7 @@ class GatherState(Struct):
     # Since when the burn has not changed at all, and the least and the most that was expected meanwhile.
     unchanged: tuple[int, float, float] | None = None
     counters: CounterState | None = None  # only for an engine that gives its own figure
+    recent: RecentBurn = field(default_factory=RecentBurn)  # followed only while its flow is read slowly
 
 
 class Gatherer:
@@ -104,7 +106,10 @@ class Gatherer:
             stretch = self._add(second._replace(net_kg_h=net_kg_h, flows_kg_h=flows_kg_h))
             stretch.guessed_kg += (abs(net_kg_h - ends[0].net_kg_h) + 0.02 * abs(net_kg_h)) / 3600
             if second.sweep_s:
-                allow_for_slow_reading(stretch, state.totalisers.flows, second, ends[0], ends[-1])
+                state.recent.follow(ends[-1].net_kg_h)
+                allow_for_slow_reading(
+                    stretch, state.totalisers.flows, second, ends[0], ends[-1], state.recent.most_kg_h
+                )
 
     def leave_unseen(self) -> None:
         seconds, self.state.unknown = self.state.unknown, []
@@ -160,7 +165,9 @@ class Gatherer:
         state, time_s = self.state, second.time_s
         is_seen = not isnan(second.net_kg_h)
         stretch = state.stretches[-1] if state.stretches else None
-        if stretch is None or time_s % 60 == 0 or stretch.is_seen != is_seen or stretch.departure is not None:
+        # With no flow, a slowly read totaliser says nothing of part of a sweep, so a stretch ends where it was read.
+        is_cut = stretch and stretch.sweep_s and not stretch.is_seen and state.totalisers.looked_s == time_s
+        if not stretch or time_s % 60 == 0 or stretch.is_seen != is_seen or stretch.departure is not None or is_cut:
             stretch = self._start_stretch(time_s, is_seen)
         if is_seen and state.is_unseen:
             state.first_seen = second
@@ -184,6 +191,9 @@ class Gatherer:
         else:
             state.totalisers.flows.unseen_s += 1
         is_due = time_s % EVERY_S == EVERY_S - 1 or time_s + 1 - state.totalisers.looked_s >= EVERY_S
+        if second.sweep_s and not is_seen:
+            stretch.sweep_s = max(stretch.sweep_s, second.sweep_s)
+            is_due = time_s + 1 - state.totalisers.looked_s >= SLOW_EVERY_S
         if self.counters:
             self.counters.take(second, stretch)
         if is_due and self._count and not isnan(sum(second.totals_kg)):

@@ -27,7 +27,10 @@ def intervals_of(stretch: Stretch, verdict: Verdict) -> list[Interval]:
     intervals, start_s, whole = [], stretch.start_s, sum(weight for _, _, weight in runs)
     figure_kg, low_kg, high_kg = verdict.burn
     # The totalisers hold for the whole minute. How it is shared is known only as well as the flow agrees with them.
-    unplaced_kg = abs(figure_kg - whole) * (verdict.kind == "measured" and stretch.is_seen and len(runs) > 1)
+    unplaced_kg = abs(figure_kg - whole) + (stretch.guessed_kg if stretch.sweep_s else 0.0)
+    unplaced_kg *= verdict.kind == "measured" and stretch.is_seen and len(runs) > 1
+    if stretch.unread and verdict.kind == "reported" and len(runs) > 1:  # a held rate is late for every change
+        unplaced_kg = stretch.unread.less_kg + stretch.unread.more_kg
     for activity, seconds, weight in runs:
         time_share = seconds / stretch.length_s
         share = weight / whole if whole else time_share

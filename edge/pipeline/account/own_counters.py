@@ -1,4 +1,4 @@
-"""An engine's own fuel and hour counters. They speak only for the time in which its fuel rate was not heard."""
+"""An engine's own fuel and hour counters. They speak only for the time in which its fuel rate was not read."""
 
 from math import inf, isnan, nan
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from edge.pipeline.account.causes import Cause
 from edge.pipeline.account.evidence import STOPPED, TURNING, UNKNOWN, Part, Second, Stretch, joined
 from edge.pipeline.account.plant import Plant
+from edge.pipeline.account.slow_rate import SlowRate
 from edge.pipeline.account.witnesses import UNTIMED_S
 
 # The least resolution that is assumed. A panel's may be coarser, which its readings show.
@@ -88,6 +89,7 @@ class CounterState(Struct):
     hours: Counter = field(default_factory=lambda: Counter(_HOURS_STEP_H))
     heard_s: int = 0  # since the last interruption
     peak_kg_h: float = 0.0
+    slow_rate: SlowRate = field(default_factory=SlowRate)
 
 
 class OwnCounters:
@@ -119,9 +121,21 @@ class OwnCounters:
             for counter, value in ((fuel, second.reported_total_kg), (hours, second.reported_hours_h)):
                 if not isnan(value):
                     counter.read(value)
+            self._follow_slow_rate(second)
             is_overdue = state.heard_s == _PATIENCE_S
             if is_overdue or ((fuel.found or hours.found) and not self._awaited()):
                 self.stop_waiting()
+
+    def _follow_slow_rate(self, second: Second) -> None:
+        slow, fuel = self._state.slow_rate, self._state.fuel
+        if not second.reported_sweep_s:
+            if not isnan(slow.rate_kg_h):
+                slow.interrupt()
+            return
+        slow.take(second, self._stretches)
+        if not isnan(second.reported_total_kg):
+            step_kg = fuel.least_step if fuel.finest_gain == inf else fuel.finest_gain
+            slow.count(second, self._stretches, step_kg, self._most_kg_h(), fuel.is_usable)
 
     def stop_waiting(self) -> None:
         """Use what the counters have shown. One that has not been read again counts afresh."""
@@ -143,6 +157,7 @@ class OwnCounters:
         if state.fuel.found or state.hours.found:
             self.stop_waiting()
         state.heard_s = 0
+        state.slow_rate.interrupt()
         state.fuel.interrupt()
         state.hours.interrupt()
         if unknown and self._awaited():

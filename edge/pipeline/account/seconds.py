@@ -121,6 +121,8 @@ def _reported(rows: Rows, name: str, plant: Plant, consumer: Consumer, ignition:
         return []
     is_off = (ignition == Ignition.OFF.value) & (not plant.meters)
     columns = [np.where(is_off, 0.0, rows.value(f"{name}/reported_kg_h"))]
+    sweeps_s = [rows.value(f"{engine}/rate_sweep_s") for engine in consumer.engines]
+    columns.append(np.nan_to_num(np.fmax.reduce(sweeps_s)))
     if len(consumer.engines) == 1:
         for counter, scale in ((f"{name}_reported_total_l", plant.kg_per_reported_l), (f"{name}_hours_h", 1.0)):
             is_fresh = np.isin(rows.flags(counter), (Quality.GOOD.value, Quality.DUPLICATE.value))

@@ -27,6 +27,7 @@ class Flows(Struct, array_like=True):
     unseen_s: int = 0
     is_untimed: bool = False
     alarm_s: int = 0
+    maybe_still_s: int = 0  # next to a slow reading of no flow, so the flow that they were given may not have passed
 
     def since(self, earlier: "Flows") -> "Flows":
         return Flows(
@@ -35,6 +36,7 @@ class Flows(Struct, array_like=True):
             self.unseen_s - earlier.unseen_s,
             self.is_untimed and not earlier.is_untimed,
             self.alarm_s - earlier.alarm_s,
+            self.maybe_still_s - earlier.maybe_still_s,
         )
 
 
@@ -84,11 +86,11 @@ class Totalisers:
     """Takes readings in rising time, and gives each gain once. The caller adds each second's flows to `state.flows`."""
 
     def __init__(self, state: TotaliserState, plant: Plant) -> None:
-        self.state, self._plant = state, plant
+        self.state, self._plant, self._sweep_s = state, plant, 0.0
         state.carry_kg = state.carry_kg or [0.0] * len(plant.meters)
 
     def read(self, second: Second) -> list[Gain]:
-        state = self.state
+        state, self._sweep_s = self.state, second.sweep_s
         so_far = state.flows.since(no_flows(len(second.totals_kg)))
         flows_kg_h = [0.0 if isnan(flow_kg_h) else flow_kg_h for flow_kg_h in second.flows_kg_h]
         now = Reading(second.time_s + 1, second.totals_kg, list(second.steps_kg), second.serials, flows_kg_h, so_far)
@@ -105,7 +107,8 @@ class Totalisers:
             return [self._accept(waiting, Cause.JUMPED)] if now.end_s - waiting.end_s > _FALLEN_PATIENCE_S else []
         is_explained = self._fits(waiting, now)
         is_after_gap = trusted is None or waiting.flows.unseen_s > BRIEF_S + 2 or state.was_absent
-        is_doubtful = is_after_gap and not is_explained and not now.flows.since(waiting.flows).unseen_s
+        is_flow_whole = not (now.flows.since(waiting.flows).unseen_s or second.sweep_s)
+        is_doubtful = is_after_gap and not is_explained and is_flow_whole
         has_come_back = trusted and self._has_fallen(waiting) and not is_explained and self._is_possible(trusted, now)
         if has_come_back or not self._is_possible(waiting, now) or (is_doubtful and state.tries < _MAX_TRIES):
             state.was_absent |= self._has_fallen(waiting) and now.end_s - waiting.end_s > EVERY_S + 2
@@ -190,7 +193,8 @@ class Totalisers:
     def _fits(self, first: Reading, second: Reading) -> bool:
         """The flow was known throughout, and each totaliser gained what flowed."""
         flows, seconds = second.flows.since(first.flows), max(second.end_s - first.end_s, 1)
-        if flows.unseen_s:
+        # A slow flow allows so much that a totaliser which stands still would fit it.
+        if flows.unseen_s or (self._sweep_s and _has_stalled(first, second)):
             return False
         for at, (meter, surplus_kg) in enumerate(zip(self._plant.meters, _surplus_kg(first, second), strict=True)):
             allowed_kg = meter.mismatch_kg(flows.flowed_kg[at], flows.rough_kg[at], seconds)
@@ -207,6 +211,8 @@ class Totalisers:
         hours = (second.end_s - first.end_s + 2 + UNTIMED_S * flows.is_untimed) / 3600
         for at, meter in enumerate(self._plant.meters):
             slack_kg = 2 * second.steps_kg[at] + (_DRAIN_KG if flows.unseen_s else 0.05)
+            # A slow reading was brought up to its partner's by a flow that may have stopped meanwhile.
+            slack_kg += self._sweep_s * meter.max_flow_kg_h / 10 / 3600
             least_kg = 4 * min(flows.flowed_kg[at], 0) - slack_kg
             if not least_kg <= second.totals_kg[at] - first.totals_kg[at] <= meter.max_flow_kg_h * hours + slack_kg:
                 return False
@@ -223,11 +229,11 @@ def _has_stood(first: Reading, second: Reading, places: list[int]) -> bool:
 
 
 def _has_stalled(first: Reading, second: Reading) -> bool:
-    flowed_kg = second.flows.since(first.flows).flowed_kg
+    flows = second.flows.since(first.flows)
     least_kg = TRICKLE_KG_H * (second.end_s - first.end_s) / 3600
-    return any(
+    return not flows.maybe_still_s and any(
         _has_stood(first, second, [at]) and amount_kg > least_kg + 2 * second.steps_kg[at]
-        for at, amount_kg in enumerate(flowed_kg)
+        for at, amount_kg in enumerate(flows.flowed_kg)
     )
 
 

@@ -126,7 +126,7 @@ def totalisers_or_flow(stretch: Stretch, plant: Plant, usual: Usual) -> tuple[Ra
     if not checks.do_registers_differ(stretch, plant):
         # A totaliser is read at some moment in its second, so while the flow changes the two differ a little.
         if stretch.sweep_s:
-            return counted.covering(exactly(flow.kg)), causes
+            return counted.covering(flow if stretch.compared_s < stretch.length_s else exactly(flow.kg)), causes
         return counted if counted.overlaps(exactly(flow.kg)) else counted.covering(flow), causes
     if checks.has_stalled(stretch):
         return flow, (*causes, Cause.STALLED)
@@ -154,6 +154,7 @@ def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
             why = Cause.UNPOWERED
         rejected = None if stretch.rejected_kg is None else exactly(stretch.rejected_kg)
         return _without_meters(stretch, plant, usual, rejected, *(stretch.faults or [why]))
+    why = Cause.TOTALS_ALONE if stretch.is_one_sweep else why
     # Meters that boot with the gateway start in alarm, and that must not cost the whole night's recovery.
     if 10 * stretch.alarm_s > longest_s(stretch):
         return _without_meters(stretch, plant, usual, counted, Cause.ALARM)
@@ -166,7 +167,7 @@ def _without_flow(stretch: Stretch, plant: Plant, usual: Usual) -> Verdict:
         if objection.cause and objection.overrules:
             return _without_meters(stretch, plant, usual, counted, why, objection.cause)
         burn, causes = burn.covering(objection.other), [*causes, *filter(None, [objection.cause])]
-    if stretch.is_gap and (modelled := by_engine(stretch, plant, usual)).seconds:
+    if stretch.is_gap and not stretch.is_one_sweep and (modelled := by_engine(stretch, plant, usual)).seconds:
         # A silent meter may have been without power for a while, too short for the model to be sure of.
         is_whole = modelled.seconds == stretch.length_s
         burn = burn.covering(Range(0.0, modelled.usual.kg if is_whole else burn.low_kg, modelled.usual.kg))

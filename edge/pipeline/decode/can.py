@@ -12,7 +12,7 @@ from drivers.can.messages import FUEL_COUNTERS, J1939, SHOWS_AN_ENGINE, Message,
 from edge.config.ecus import EcuQuantity
 from edge.pipeline.align.stage import Collected
 from edge.pipeline.decode.can_names import Addresses, CanNames
-from edge.pipeline.decode.ecu import DAY_MS, HEARD, TOTAL, Ecu
+from edge.pipeline.decode.ecu import DAY_MS, HEARD, RATE, TOTAL, Ecu, note_slow_rate
 from edge.pipeline.decode.pace import hold_s
 from edge.pipeline.decode.sources import OUT_OF_RANGE, Selector, Sources
 from edge.records.channels import Quality
@@ -142,6 +142,8 @@ class Buses:
                 readings.append((column, value))
             if quantity in _HELD_IF_SLOW and (sweep_ms := ecu.sweep_ms(time_ms, quantity)) and not isnan(value):
                 holds += [(column, hold_s(sweep_ms)) for column in columns[quantity]]
+                if quantity == RATE and name in self._names.channels:
+                    note_slow_rate(out, name, second, sweep_ms)
         # A real engine's burn can halve within a second, so its readings are not checked against each other.
         in_range = self._offer(self._sources, self._out, time_ms, readings, "", name, 0, "")
         for column, seconds in holds:

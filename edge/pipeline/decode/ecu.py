@@ -5,12 +5,13 @@ from math import inf, isnan, nan
 from msgspec import Struct
 
 from drivers.can.messages import FUEL_COUNTERS, Readings
-from edge.pipeline.decode.pace import Pace
+from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.pace import Pace, hold_s
 
 DAY_MS = 86_400_000
 # Values of the working column `<engine>/heard`, which is unknown while its controller is silent.
 HEARD, PORT_LOST = 1.0, 0.0
-TOTAL = "reported_total_l"
+RATE, TOTAL = "reported_l_h", "reported_total_l"
 _HANDOVER_MS = 2_000  # a source that is silent for this long has gone, or has changed its address
 _TOGETHER_MS = 10_000  # sources that take turns within this time are both on the bus
 _MAX_SOURCES = 8
@@ -20,6 +21,13 @@ _ABANDON_MS = 3_600_000
 _MAX_BURN_L_H = 20_000
 # The most that each counter can gain in an hour, and the largest step in which devices count.
 _COUNTER_LIMITS = {"hours_h": (1.1, 1.0)} | dict.fromkeys(FUEL_COUNTERS, (_MAX_BURN_L_H, 1.0))
+
+
+def note_slow_rate(out: Collected, engine: str, second: int, sweep_ms: int) -> None:
+    """Tell the account that this reading of an engine's fuel rate has to stand for a whole sweep."""
+    slot = out.slot(f"{engine}/rate_sweep_s")
+    out.readings += (second, slot, sweep_ms / 1000)
+    out.holds += (second, slot, hold_s(sweep_ms))
 
 
 class Counter(Struct):
@@ -101,9 +109,8 @@ class Ecu(Struct):
     def sweep_ms(self, time_ms: int, quantity: str) -> int:
         """Note a reading, and give the usual time between two. It is 0 if they come every second, as they should."""
         pace = self.paces.get(quantity) or self.paces.setdefault(quantity, Pace())
-        if pace.read_ms is None or time_ms // 1000 != pace.read_ms // 1000:
-            pace.note(time_ms)
-        return pace.sweep_ms
+        pace.note_each_second(time_ms, may_pause=False)
+        return pace.rate_sweep_ms
 
     def add_source(self, source: str) -> None:
         self.sources = [*self.sources[1 - _MAX_SOURCES :], source]

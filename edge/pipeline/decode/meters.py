@@ -11,8 +11,9 @@ from drivers.modbus.decode import UNKNOWN_METER, BadFrame, BusDecoder
 from edge.config.buses import CHANNEL_KEY, panel_name, panels_on, register_maps
 from edge.config.load import Config
 from edge.pipeline.align.stage import Collected
+from edge.pipeline.decode.counting import Counting, to_one_moment
 from edge.pipeline.decode.named import ChannelState, NamedChannel
-from edge.pipeline.decode.pace import MeterPace, Pace, hold_s
+from edge.pipeline.decode.pace import SLOWEST_RATE_MS, DevicePace, Pace, hold_s
 from edge.pipeline.decode.panels import EnginePanel, panel_health
 from edge.records.channels import Quality
 from edge.records.events import TCP_RX, Event
@@ -32,9 +33,9 @@ class MeteringState(Struct):
     flow_ms: dict[str, int] = {}  # when each meter's flow was last asked for
     total_ms: dict[str, int] = {}
     addresses: dict[str, int] = {}  # to know a meter again under another name
-    paces: dict[str, MeterPace] = {}
+    counting: dict[str, Counting] = {}
     panels: dict[str, PanelState] = {}  # by engine
-    panel_paces: dict[str, dict[str, Pace]] = {}  # by engine and quantity
+    devices: dict[str, DevicePace] = {}  # by meter, and by `panel_name`
 
 
 class _Meter:
@@ -43,7 +44,10 @@ class _Meter:
     def __init__(self, name: str, config: Config, out: Collected) -> None:
         settings = config.meters[name]
         density_kg_m3 = settings.density_kg_m3 or config.vessel.stated_density_kg_m3
-        self.name = name
+        self.name, self.max_flow_kg_h = name, settings.max_flow_kg_h
+        kind = "volume" if "volume_flow" in config.profiles[name].registers else "mass"
+        self.flow_register = f"{kind}_flow"
+        self.total_register = next((key for key in config.profiles[name].registers if key.endswith("_total")), "")
         self.device = Flowmeter(config.profiles[name], density_kg_m3, settings.max_flow_kg_h)
         self.flow, self.health = out.slot(f"{name}_flow_kg_h"), out.slot(f"{name}/health")
         self.density, self.temperature = out.slot(f"{name}/density_kg_m3"), out.slot(f"{name}/temperature_c")
@@ -55,7 +59,7 @@ class _Meter:
         self.sweep = f"{consumer}/sweep_s" if consumer else None
         self.partners = [other for other in self.signs if other != name]
         self.totals = [
-            (name, out.slot(f"{name}/total_kg"), out.slot(f"{name}/step_kg"), out.slot(f"{name}/serial"))
+            (out.slot(f"{name}/total_kg"), out.slot(f"{name}/step_kg"), out.slot(f"{name}/serial"))
             for name in self.signs
         ]
 
@@ -82,7 +86,9 @@ class Metering:
 
     def __init__(self, config: Config, out: Collected) -> None:
         self._meters = {(m.port, m.address): _Meter(name, config, out) for name, m in config.meters.items()}
-        self._buses = {port: BusDecoder(maps) for port in config.ports if (maps := register_maps(config, port))}
+        maps = {port: register_maps(config, port) for port in config.ports}
+        self._buses = {port: BusDecoder(devices) for port, devices in maps.items() if devices}
+        self._registers = {(port, at): [*each.registers] for port in maps for at, each in maps[port].items()}
         self._panels = {
             (port, address): EnginePanel(engine, config)
             for port in self._buses
@@ -108,27 +114,65 @@ class Metering:
         if (bus := self._buses.get(port)) is None:
             raise BadFrame(UNKNOWN_METER)
         address, registers = bus.decode(request, reply, kind == TCP_RX)
-        if self._named and (keys := [key for key in registers if key in self._named]):
-            for key in keys:
-                self._named[key].take_register(channels, out, time_ms // 1000, registers[key])
-            if not (registers := {key: value for key, value in registers.items() if key not in keys}):
-                return
+        keys = [key for key in registers if key in self._named] if self._named else []
+        own = {key: value for key, value in registers.items() if key not in keys} if keys else registers
         if meter := self._meters.get((port, address)):
-            self._take_meter(state, out, meter, registers, sent_ms, time_ms)
-        elif registers and (panel := self._panels.get((port, address))):
+            if own or not keys:
+                self._take_meter(state, out, meter, own, sent_ms, time_ms)
+        elif panel := self._panels.get((port, address)):
             now = state.panels.setdefault(panel.engine, PanelState())
-            panel.take(now, state.panel_paces.setdefault(panel.engine, {}), out, time_ms, registers)
+            if own:
+                paces = state.devices.setdefault(panel_name(panel.engine), DevicePace())
+                panel.take(now, paces, out, time_ms, own, paces.note(own, sent_ms))
+            if now.alarms:  # its other registers are then no better than those of its profile
+                keys = [key for key in keys if key not in panel.named]
+                for key in panel.named:
+                    self._named[key].void(channels, out, time_ms)
+        for key in keys:
+            self._named[key].take_register(channels, out, time_ms, registers[key])
+
+    def missed(
+        self, state: MeteringState, channels: dict[str, ChannelState], port: str, request: str, is_tcp: bool
+    ) -> None:
+        """A request has had no sound reply. One that never had any says nothing of its device."""
+        try:
+            address, names = self._buses[port].asked_for(request, is_tcp)
+        except (KeyError, BadFrame):
+            return
+        paces = self._paces(state, channels, port, address)
+        if not paces.keys().isdisjoint(names):
+            for pace in paces.values():
+                pace.is_interrupted = True
+
+    def interrupt(self, state: MeteringState, channels: dict[str, ChannelState], port: str | None = None) -> None:
+        """This port is lost, or all of them are."""
+        for its_port, address in self._registers:
+            if port in (None, its_port):
+                for pace in self._paces(state, channels, its_port, address).values():
+                    pace.is_interrupted = True
+
+    def _paces(
+        self, state: MeteringState, channels: dict[str, ChannelState], port: str, address: int
+    ) -> dict[str, Pace]:
+        """Of each register that one device has given."""
+        meter, panel = self._meters.get((port, address)), self._panels.get((port, address))
+        device = state.devices.get(meter.name if meter else panel_name(panel.engine) if panel else "", DevicePace())
+        named = {key: channels.get(key.removeprefix(CHANNEL_KEY)) for key in self._registers[port, address]}
+        return device.registers | {key: each.pace for key, each in named.items() if each and key in self._named}
 
     def health(self, state: MeteringState, now_ms: int) -> dict[str, MeterHealth]:
         """Of each meter, and then of each panel."""
         health = {}
-        for name, meter in state.meters.items():
-            pace = state.paces.get(name, MeterPace())
-            health[name] = meter_health(meter, now_ms, (pace.flow if pace.flow.read_ms else pace.total).sweep_ms)
+        meters = {meter.name: meter for meter in self._meters.values()}
+        for name, now in state.meters.items():
+            paces, meter = state.devices.get(name, DevicePace()), meters[name]
+            flow, total = paces.of(meter.flow_register), paces.of(meter.total_register)
+            latest = flow if _is_read(flow, paces.read_ms) or not total.read_ms else total
+            health[name] = meter_health(now, now_ms, latest.sweep_ms)
         for engine in (panel.engine for panel in self._panels.values()):
-            now = state.panels.get(engine, PanelState())
-            sweep_ms = max((pace.sweep_ms for pace in state.panel_paces.get(engine, {}).values()), default=0)
-            health[panel_name(engine)] = panel_health(now, _is_silent(now.heard_ms, now_ms, sweep_ms))
+            said, paces = state.panels.get(engine, PanelState()), state.devices.get(panel_name(engine), DevicePace())
+            sweep_ms = min((pace.sweep_ms for pace in paces.registers.values()), default=0)
+            health[panel_name(engine)] = panel_health(said, _is_silent(said.heard_ms, now_ms, sweep_ms))
         return health
 
     def _take_meter(
@@ -142,18 +186,23 @@ class Metering:
     ) -> None:
         second = time_ms // 1000
         now = state.meters[meter.name]
+        paces = state.devices.get(meter.name) or state.devices.setdefault(meter.name, DevicePace())
+        for name in paces.note(registers, sent_ms):
+            now.forget(name)
         now.heard_ms, was_in_alarm = time_ms, bool(now.alarms)
         has_flow, has_total = meter.device.update(now, registers)
-        pace = state.paces.get(meter.name) or state.paces.setdefault(meter.name, MeterPace())
-        if has_flow:
-            pace.flow.note(sent_ms)
+        flow_pace = paces.of(meter.flow_register)
+        slow_ms, is_total_alone = flow_pace.sweep_ms, False
         if has_total:
-            pace.note_total(now.total_kg, sent_ms)
-        slow_ms = pace.flow.sweep_ms
+            counting = state.counting.get(meter.name) or state.counting.setdefault(meter.name, Counting())
+            counting.note(now.total_kg, sent_ms, meter.max_flow_kg_h)
+        if slow_ms > SLOWEST_RATE_MS or not (has_flow or _is_read(flow_pace, sent_ms)):
+            slow_ms, now.flow_kg_h, has_flow = paces.of(meter.total_register).sweep_ms, nan, False
+            is_total_alone = has_total and slow_ms > 0
         if now.alarms:
             if not was_in_alarm:
                 # The status is read after the values, so those of this sweep are already doubtful.
-                for slot in (meter.flow, meter.net, meter.health, *(total for _, total, _, _ in meter.totals)):
+                for slot in (meter.flow, meter.net, meter.health, *(total for total, _, _ in meter.totals)):
                     if slot is not None:
                         out.retract(second, slot)
             out.readings += (second, meter.health, ALARM, second, meter.flow, nan)
@@ -182,14 +231,40 @@ class Metering:
                     out.holds += (second, meter.net, for_s, second, sweep, for_s)
         if now.warnings and meter.net is not None:
             out.flags += (second, meter.net, Quality.SUSPECT.value)
-        if has_total and meter.is_paired(state.total_ms, sent_ms, time_ms, pace.total.sweep_ms):
-            for name, total_slot, step_slot, serial_slot in meter.totals:
-                each = state.meters[name]
-                total_kg = each.total_kg + state.paces.get(name, pace).counted_since_kg(each.flow_kg_h, sent_ms)
-                if not each.alarms and not isnan(each.total_step_kg + total_kg):
-                    out.readings += (second, total_slot, total_kg, second, step_slot, each.total_step_kg)
-                    if not isnan(each.serial):
-                        out.readings += (second, serial_slot, each.serial)
+        if is_total_alone:
+            health = WARNING if now.warnings else OK
+            for slot, value in ((meter.health, health), (meter.temperature, now.temperature_c)):
+                out.readings += (second, slot, value)
+                out.holds += (second, slot, hold_s(slow_ms))
+            if meter.sweep:
+                out.readings += (second, out.slot(meter.sweep), slow_ms / 1000)
+                out.holds += (second, out.slot(meter.sweep), hold_s(slow_ms))
+        if has_total:
+            pace = paces.registers[meter.total_register]
+            # With no flow, the account must know the totalisers' pace from their first reading on.
+            is_usable = flow_pace.read_ms is not None or bool(pace.intervals_ms)
+            if meter.is_paired(state.total_ms, sent_ms, time_ms, pace.sweep_ms) and is_usable:
+                _give_totals(state, out, meter, second, sent_ms)
+
+
+def _give_totals(state: MeteringState, out: Collected, meter: _Meter, second: int, sent_ms: int) -> None:
+    """Of this meter and its partners, all as at one moment."""
+    meters = [state.meters[name] for name in meter.signs]
+    countings = [state.counting.get(name) or Counting(read_ms=sent_ms) for name in meter.signs]
+    shifts = to_one_moment(countings, [each.flow_kg_h for each in meters])
+    for each, (shift_kg, doubt_kg), (total_slot, step_slot, serial_slot) in zip(
+        meters, shifts, meter.totals, strict=True
+    ):
+        total_kg, step_kg = each.total_kg + shift_kg, each.total_step_kg + doubt_kg
+        if not each.alarms and not isnan(total_kg + step_kg):
+            out.readings += (second, total_slot, total_kg, second, step_slot, step_kg)
+            if not isnan(each.serial):
+                out.readings += (second, serial_slot, each.serial)
+
+
+def _is_read(flow: Pace, now_ms: int) -> bool:
+    """Whether a flow is read often enough to be used, and is not overdue."""
+    return flow.sweep_ms <= SLOWEST_RATE_MS and not _is_silent(flow.read_ms, now_ms, flow.sweep_ms)
 
 
 def _is_silent(heard_ms: int | None, now_ms: int, sweep_ms: int) -> bool:

@@ -4,23 +4,22 @@ from collections.abc import Iterable
 from math import inf, isnan, nan
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from drivers.flowmeters.unavailable import UnavailableCodes
-from drivers.nmea0183.decode import ChecksumHistory
+from drivers.nmea0183.decode import ChecksumHistory, Simulators, decode_line, sender_of
 from edge.config.load import Config
 from edge.config.named import ChannelSettings
 from edge.config.units import Conversion, conversions_to
 from edge.pipeline.align.stage import Collected
-from edge.pipeline.decode import pace
+from edge.pipeline.decode.pace import Pace, hold_s
 from edge.records.channels import channel
 
 if TYPE_CHECKING:
     from drivers.nmea0183.fields import Number, Parsed
 
 _LONGEST_HOLD_S = 900
-_FIRST_INTERVAL_S = 60  # until the sensor has shown its own
-_INTERVALS_KEPT = 8
+_FIRST_SWEEP_MS = 60_000  # until the sensor has shown its own, for its first few readings may be one burst
 _MAX_HISTORIES = 20
 _SAME: Conversion = (1.0, 0.0)
 
@@ -30,8 +29,7 @@ class ChannelState(Struct):
 
     source: str = ""
     valid_until_s: int = 0
-    read_s: int | None = None
-    intervals_s: list[int] = []
+    pace: Pace = field(default_factory=Pace)
     checksums: dict[str, ChecksumHistory] = {}  # by source
     problem: str = "has had no reading yet"  # until it has a value
 
@@ -48,7 +46,8 @@ class NamedChannel:
         self._high = min(entry.high, inf if settings.high is None else settings.high)
         # Such as a sender's volts into a level. Transducers may share a name, so the config must say which it means.
         is_certain = not settings.xdr or "type" in (settings.where or ())
-        self._changes_quantity = is_certain and (settings.scale, settings.offset) != _SAME
+        self._changes_quantity = is_certain and settings.scale != 1
+        self._names_letter = "units" in (settings.where or ())  # so its `unit` says what that letter means
         self._is_angle = entry.kind == "angle"
         self._codes = set() if settings.register is None else UnavailableCodes("", settings.modbus_register()).codes
 
@@ -61,14 +60,21 @@ class NamedChannel:
                 return self._conversions[unit]
         if self._changes_quantity:
             return self._stated or _SAME
-        return None if units else self._stated
+        return None if units and not self._names_letter else self._stated
 
-    def take_register(self, states: dict[str, ChannelState], out: Collected, second: int, number: float) -> None:
-        self.take(self.state(states), out, second, "", nan if number in self._codes else number, self._stated or _SAME)
+    def take_register(self, states: dict[str, ChannelState], out: Collected, time_ms: int, number: float) -> None:
+        self.take(self.state(states), out, time_ms, "", nan if number in self._codes else number, self._stated or _SAME)
+
+    def void(self, states: dict[str, ChannelState], out: Collected, time_ms: int) -> None:
+        """Its device says that its readings are wrong, which it may do just after giving one."""
+        self.state(states).pace.is_interrupted = True
+        out.retract(time_ms // 1000, out.slot(self.name))
+        out.readings += (time_ms // 1000, out.slot(self.name), nan)
 
     def take(
-        self, state: ChannelState, out: Collected, second: int, source: str, number: float, conversion: Conversion
+        self, state: ChannelState, out: Collected, time_ms: int, source: str, number: float, conversion: Conversion
     ) -> None:
+        second = time_ms // 1000
         value = (number * self.settings.scale + self.settings.offset) * conversion[0] + conversion[1]
         if source != state.source and second <= state.valid_until_s:
             return
@@ -79,23 +85,18 @@ class NamedChannel:
         if source != state.source:
             if isnan(value):
                 return
-            state.source, state.read_s, state.intervals_s = source, None, []
-        if state.read_s is not None and second > state.read_s:
-            state.intervals_s = [*state.intervals_s, second - state.read_s][-_INTERVALS_KEPT:]
-        hold_s = self.settings.max_age_s or _hold_s(state.intervals_s)
-        state.read_s, state.valid_until_s = second, 0 if isnan(value) else second + hold_s
+            state.source, state.pace = source, Pace()
+        pace = state.pace
+        pace.note_each_second(time_ms)
+        sweep_ms = pace.sweep_ms if pace.is_known else max(pace.sweep_ms, _FIRST_SWEEP_MS)
+        for_s = self.settings.max_age_s or min(hold_s(sweep_ms), _LONGEST_HOLD_S)
+        state.valid_until_s = 0 if isnan(value) else second + for_s
         slot = out.slot(self.name)
         out.readings += (second, slot, value)
-        out.holds += (second, slot, hold_s)
+        out.holds += (second, slot, for_s)
 
     def state(self, states: dict[str, ChannelState]) -> ChannelState:
         return states.get(self.name) or states.setdefault(self.name, ChannelState())
-
-
-def _hold_s(intervals_s: list[int]) -> int:
-    # The first few readings may be one burst.
-    longest_s = max(intervals_s) if len(intervals_s) == _INTERVALS_KEPT else max([_FIRST_INTERVAL_S, *intervals_s])
-    return min(pace.hold_s(1000 * longest_s), _LONGEST_HOLD_S)
 
 
 def channel_notices(names: Iterable[str], states: dict[str, ChannelState]) -> list[str]:
@@ -122,29 +123,55 @@ class NamedSentences:
     def __bool__(self) -> bool:
         return bool(self._channels)
 
-    def take(self, states: dict[str, ChannelState], out: Collected, time_ms: int, port: str, line: str) -> None:
+    def take(
+        self,
+        states: dict[str, ChannelState],
+        simulators: Simulators,
+        out: Collected,
+        time_ms: int,
+        port: str,
+        line: str,
+    ) -> None:
         if not any(map(line.__contains__, self._marks)):
             return
+        said = decode_line(line) if simulators.until_ms else ()
+        made_up = {each.address for each in said if simulators.made_up(time_ms, port, each)}
+        sender = f"{port} {sender_of(line)}"
         for parsed in self._parse_line(line):
             for talker, named in self._channels.get(parsed.kind, ()):
                 # Another logger's recording does not use our port names.
                 is_on_port = named.settings.port in (None, port) or port not in self._ports
                 if is_on_port and parsed.address.startswith(talker):
-                    _take_numbers(named, named.state(states), out, time_ms // 1000, port, parsed)
+                    numbers = list(_numbers(named.settings, parsed))
+                    if parsed.address in made_up:
+                        numbers = [number._replace(value=nan) for number in numbers]
+                    _take_numbers(named, named.state(states), out, time_ms, sender, parsed, numbers)
 
 
 def _take_numbers(
-    named: NamedChannel, state: ChannelState, out: Collected, second: int, port: str, parsed: "Parsed"
+    named: NamedChannel,
+    state: ChannelState,
+    out: Collected,
+    time_ms: int,
+    sender: str,
+    parsed: "Parsed",
+    numbers: list["Number"],
 ) -> None:
-    for number in _numbers(named.settings, parsed):
-        source = f"{port} {number.subject}"
+    fitting = [number for number in numbers if named.conversion(number.units)]
+    # Of several transducers with one name, one that states its unit goes before those that leave it empty.
+    fitting = [number for number in fitting if number.units] or fitting
+    if len({number.subject for number in fitting}) > 1:
+        state.problem = "fits several transducers of that name: choose one by its type, with `where`"
+        return
+    for number in fitting or numbers:
+        source = f"{sender} {number.subject}"
         if len(state.checksums) >= _MAX_HISTORIES:  # junk can invent talkers without end
             state.checksums.clear()
         if state.checksums.setdefault(source, ChecksumHistory()).accepts(parsed):
             conversion = named.conversion(number.units)
             if not (conversion or isnan(number.value)) and (source == state.source or not state.source):
                 state.problem = f"comes in {' or '.join(number.units or ()) or 'no known unit'}, which does not fit it"
-            named.take(state, out, second, source, number.value if conversion else nan, conversion or _SAME)
+            named.take(state, out, time_ms, source, number.value if conversion else nan, conversion or _SAME)
 
 
 def _numbers(settings: ChannelSettings, parsed: "Parsed") -> Iterable["Number"]:

@@ -40,9 +40,9 @@ class Sensors:
             if outcome is GOOD:
                 is_heard = True
                 try:
-                    history = state.checksums[port][sentence.address]
+                    history = state.checksums[port][sentence.sender + sentence.address]
                 except KeyError:
-                    history = _new_history(state, port, sentence.address)
+                    history = _new_history(state, port, sentence.sender + sentence.address)
                 if not history.accepts(sentence):
                     outcome = CUT
                 elif (sentence.is_made_up or simulators.until_ms) and simulators.made_up(time_ms, port, sentence):

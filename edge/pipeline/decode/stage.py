@@ -124,13 +124,15 @@ class Decoder(Stage):
             if kind == NMEA:
                 is_heard = take_line(sensors, out, counts, time_ms, port, payload)
                 if take_named:
-                    take_named(state.channels, out, time_ms, port, payload)
+                    take_named(state.channels, sensors.simulators, out, time_ms, port, payload)
                 if is_wrapped(payload):
                     can.take_sentences(counts, time_ms, port, payload)
             elif kind == CAN:
                 is_heard = can.take_frame(counts, time_ms, port, payload)
             elif kind in _REQUESTS:
-                outcome = NO_REPLY if port in requests else None
+                if port in requests:
+                    outcome = NO_REPLY
+                    self._metering.missed(metering, state.channels, port, requests[port][1], kind == TCP_TX)
                 requests[port] = time_ms, payload
             elif kind in _REPLIES:
                 sent_ms, request = requests.pop(port, (0, ""))
@@ -140,11 +142,13 @@ class Decoder(Stage):
                     is_heard, outcome = True, GOOD
                 except BadFrame as reason:
                     outcome = str(reason)
+                    self._metering.missed(metering, state.channels, port, request, kind == TCP_RX)
                     # A stray frame does not answer the request, whose own reply may still come.
                     if request and kind == TCP_RX:
                         requests[port] = sent_ms, request
             elif kind == LOST:
                 requests.pop(port, None)
+                self._metering.interrupt(metering, state.channels, port)
                 for engine, its_port in self._ecu_ports.items():
                     if its_port == port:
                         out.readings += (time_ms // 1000, out.slot(f"{engine}/heard"), PORT_LOST)
@@ -197,6 +201,7 @@ class Decoder(Stage):
         """End the open second early. Whatever still carries its stamp counts in the next."""
         state = self.state
         state.requests.clear()
+        self._metering.interrupt(state.metering, state.channels)
         if state.open_s is not None:
             state.now_ms, state.open_s = (state.open_s + 1) * 1000, None
 

@@ -82,8 +82,32 @@ def test_a_reply_is_paired_only_with_its_own_request(stream, pairs):
 def test_a_reply_that_never_came_is_forgotten():
     assert believed(ask(*FLOW), ask(2, 0), LATE_S + 0.1, SWEEP) == [FLOW, TOTAL]
     assert believed(ask(*FLOW), LATE_S + 0.1, answer(*TOTAL)) == []
-    # Even if the master never pauses.
-    assert believed(ask(*FLOW), *[both(*TOTAL), both(*FLOW)] * 60, gap_s=0.1)[-2:] == [TOTAL, FLOW]
+    # If the master never pauses, only replies that are like their read's earlier ones show that it is in step.
+    endless = [both(*TOTAL), both(*FLOW)] * 60
+    assert believed(SWEEP, ask(*FLOW), *endless, gap_s=0.1) == [FLOW, TOTAL] + [TOTAL, FLOW] * 60
+    assert believed(ask(*FLOW), *endless, gap_s=0.1) == []
+
+
+@pytest.mark.parametrize("gap_s", [0.1, 2.0])
+@pytest.mark.parametrize("start", [[ask(*FLOW)], []], ids=["after a miss", "with no sign"])
+def test_replies_that_stay_one_behind_are_never_believed(start, gap_s):
+    behind = [ask(*TOTAL) + answer(*FLOW), ask(*FLOW) + answer(*TOTAL)] * 200
+    assert believed(SWEEP, *start, *behind, SWEEP, gap_s=gap_s) == [FLOW, TOTAL] * 2
+
+
+def test_a_read_that_is_never_answered_does_not_block_the_others():
+    assert len(believed(*[SWEEP + ask(1, 50)] * 50, gap_s=2.0)) >= 2 * 47
+
+
+def test_a_register_may_really_become_like_another():
+    def reply(number):
+        return with_crc(b"\1\3\4" + struct.pack(">f", number))
+
+    listener, stream = Listener(), b""
+    for flow in (201.3, 201.7, 0, 0, 0):
+        stream += ask(*FLOW) + reply(flow) + ask(*STATUS) + reply(0)
+    flows = [heard.outcome for heard in listener.feed(stream, 0.0) if heard.request == ask(*FLOW)]
+    assert flows == ["data", "data", "doubtful", "data", "data"]
 
 
 def test_a_request_and_a_short_reply_are_told_apart_when_a_zero_makes_both_crcs_good():

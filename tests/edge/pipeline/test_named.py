@@ -72,7 +72,7 @@ def field(name, kind, field, more=""):
         (TANK, "IIXDR,V,101,P,FUEL#0", None),
         ('day_l = { xdr = "FUEL#0" }', "IIXDR,V,1.5,M,FUEL#0", 1500),
         ('house_a = { xdr = "BATT" }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT,C,20,C,BATT", -31.5),
-        ('house_value = { xdr = "BATT" }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT", 24.1),
+        ('house_value = { xdr = "BATT" }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT", None),
         ('shaft_power_kw = { xdr = "SHAFT", unit = "W" }', "IIXDR,G,850000,,SHAFT", 850),
         ('house_a = { xdr = "BATT", scale = -1 }', "IIXDR,U,24.1,V,BATT,I,-31.5,A,BATT", 31.5),
         ('draft_m = { xdr = "D", where.type = "P", scale = 10.2, offset = 0.5 }', "IIXDR,P,0.25,B,D", 3.05),
@@ -95,7 +95,7 @@ def test_two_instruments_are_never_mixed(tmp_path):
     assert values == [10] * 20 + [20] * 10
 
 
-@pytest.mark.parametrize(("period_s", "held_s"), [(1, 5), (10, 50), (60, 300)])
+@pytest.mark.parametrize(("period_s", "held_s"), [(1, 5), (10, 25), (60, 150)])
 def test_a_value_is_held_by_its_sensors_pace(tmp_path, period_s, held_s):
     """One reading is lost on the way, and then the sensor dies."""
     times_s = [period_s * count for count in range(14) if count != 10]
@@ -182,3 +182,47 @@ def test_pynmea2_is_imported_only_for_a_config_that_needs_it():
     script = "import sys, edge.replay, edge.gateway.gateway as g, edge.pipeline.core as c, edge.config.load as l"
     script += "; c.Pipeline(l.load_config(None), c.Inputs()); sys.exit('pynmea2' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_offset_does_not_turn_one_quantity_into_another(tmp_path):
+    config = config_of(tmp_path, field("draft_m", "MTW", "temperature", ", offset = 0.4"))
+    assert column(config, {0: [sentence("YXMTW,12.0,C")]}, 1) == [None]
+
+
+@pytest.mark.parametrize(
+    ("more", "transducers", "value"),
+    [
+        ("", "D,12.0,x,DRAFT", None),
+        ("", "D,10.0,f,DRAFT", pytest.approx(3.05, abs=0.01)),
+        (', where = { units = "x" }', "D,12.0,x,DRAFT", 12),
+        ("", "G,1,,DRAFT,D,2,M,DRAFT", 2),
+        ("", "G,1,,DRAFT,S,2,,DRAFT", None),
+    ],
+)
+def test_a_transducer_is_used_only_if_its_unit_is_sure(tmp_path, more, transducers, value):
+    config = config_of(tmp_path, f'draft_m = {{ xdr = "DRAFT", unit = "m"{more} }}')
+    assert column(config, {0: [sentence(f"IIXDR,{transducers}")]}, 1) == [value]
+
+
+def test_one_outage_does_not_lengthen_the_hold(tmp_path):
+    lines_at = {second: [sentence("YXMTW,12.0,C")] for second in (*range(20), 220, 221, 222)}
+    assert column(config_of(tmp_path, WATER), lines_at, 240)[227:229] == [12, None]
+
+
+def test_senders_that_share_a_talker_are_not_mixed(tmp_path):
+    lines = [
+        f"\\n:7,s:II000{number}*00\\{sentence(body)}"
+        for number in (1, 2)
+        for body in (f"IIXDR,V,{10 * number},P,FUEL#0", f"SDDPT,{number}.0,0")
+    ]
+    rows = rows_of(run_pipeline(config_of(tmp_path, TANK), events_of(dict.fromkeys(range(3), lines), 3)))
+    assert [(row["day_level_pct"], row["depth_m"]) for row in rows.values()] == [(10, 1)] * 3
+
+
+@pytest.mark.parametrize(("tag", "mode", "value"), [("", "", None), ("", ",A", 6), ("\\s:GP0002*00\\", "", 6)])
+def test_a_simulators_other_talker_is_void_unless_it_says_otherwise(tmp_path, tag, mode, value):
+    config = config_of(tmp_path, field("track_kn", "VTG", "spd_over_grnd_kts"))
+    made_up = sentence("GNGGA,120000.00,5000.0,N,00100.0,E,8,08,1.0,5,M,0,M,,")
+    lines = [made_up, tag + sentence(f"GPVTG,76.1,T,,M,6.0,N,11.1,K{mode}")]
+    (row,) = rows_of(run_pipeline(config, events_of({0: lines}, 1))).values()
+    assert (row.get("track_kn"), row.get("sog_kn")) == (value, value)

@@ -144,3 +144,13 @@ def test_the_manuals_examples_load(tmp_path):
     engine, panel, channels = examples("other-readings.md")
     config = config_of(tmp_path, examples("config.md")[0] + engine + channels, panel)
     assert len(config.channels) == 6 and len(config.panels["gen"].registers) == 6
+
+
+def test_an_alarm_voids_a_panels_named_registers_but_not_a_record_of_its_status(tmp_path):
+    status = 'status_value = { port = "fuel", address = 9, register = 3, type = "uint16" }'
+    events = []
+    for second, alarm in enumerate((0, 1, 1, 0)):
+        events += reply(second, words(status=alarm))
+        events += [(ms + 100, *rest) for ms, *rest in reply(second, struct.pack(">h", 1760), first=20)]
+    rows = rows_of(run_pipeline(config_of(tmp_path, VESSEL + NAMED + status), events)).values()
+    assert [(row.get("coolant_c"), row["status_value"]) for row in rows] == [(80, 0), (None, 1), (None, 1), (80, 0)]

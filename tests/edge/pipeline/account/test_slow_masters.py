@@ -33,6 +33,12 @@ def test_the_fuel_is_measured_and_inside_its_range(habit, error):
     assert not {"sensor_silent", "sensor_fault"} & {alert.kind for alert in day.alerts}
 
 
+def test_manoeuvres_between_slow_readings_raise_no_doubt():
+    day = day_of(Simulation("tug", "hour", seed=3, duration_s=1700), Habit(30), seed=3)
+    assert not day.alerts
+    assert not [each for fuel in day.fuel.values() for each in fuel if each.cause and each.start_s > START_S + 120]
+
+
 def test_a_meter_is_silent_only_once_it_has_missed_its_masters_sweeps():
     config, events, _ = overheard(Simulation("tug", "short", faults=["silent:gen@200+300"]), Habit(20))
     decoder, silent = Decoder(config), {}
