@@ -59,7 +59,7 @@ class _Meter:
         self.sweep = f"{consumer}/sweep_s" if consumer else None
         self.partners = [other for other in self.signs if other != name]
         self.totals = [
-            (out.slot(f"{name}/total_kg"), out.slot(f"{name}/step_kg"), out.slot(f"{name}/serial"))
+            (name, out.slot(f"{name}/total_kg"), out.slot(f"{name}/step_kg"), out.slot(f"{name}/serial"))
             for name in self.signs
         ]
 
@@ -193,16 +193,13 @@ class Metering:
         has_flow, has_total = meter.device.update(now, registers)
         flow_pace = paces.of(meter.flow_register)
         slow_ms, is_total_alone = flow_pace.sweep_ms, False
-        if has_total:
-            counting = state.counting.get(meter.name) or state.counting.setdefault(meter.name, Counting())
-            counting.note(now.total_kg, sent_ms, meter.max_flow_kg_h)
-        if slow_ms > SLOWEST_RATE_MS or not (has_flow or _is_read(flow_pace, sent_ms)):
+        if slow_ms > SLOWEST_RATE_MS or (has_total and not has_flow and not _is_read(flow_pace, sent_ms)):
             slow_ms, now.flow_kg_h, has_flow = paces.of(meter.total_register).sweep_ms, nan, False
             is_total_alone = has_total and slow_ms > 0
         if now.alarms:
             if not was_in_alarm:
                 # The status is read after the values, so those of this sweep are already doubtful.
-                for slot in (meter.flow, meter.net, meter.health, *(total for total, _, _ in meter.totals)):
+                for slot in (meter.flow, meter.net, meter.health, *(total for _, total, _, _ in meter.totals)):
                     if slot is not None:
                         out.retract(second, slot)
             out.readings += (second, meter.health, ALARM, second, meter.flow, nan)
@@ -241,20 +238,27 @@ class Metering:
                 out.holds += (second, out.slot(meter.sweep), hold_s(slow_ms))
         if has_total:
             pace = paces.registers[meter.total_register]
+            if not pace.is_steady:
+                counting = state.counting.get(meter.name) or state.counting.setdefault(meter.name, Counting())
+                counting.note(now.total_kg, sent_ms, meter.max_flow_kg_h)
+            elif state.counting:
+                state.counting.pop(meter.name, None)
             # With no flow, the account must know the totalisers' pace from their first reading on.
             is_usable = flow_pace.read_ms is not None or bool(pace.intervals_ms)
             if meter.is_paired(state.total_ms, sent_ms, time_ms, pace.sweep_ms) and is_usable:
-                _give_totals(state, out, meter, second, sent_ms)
+                _give_totals(state, out, meter, second, pace.sweep_ms > 0)
 
 
-def _give_totals(state: MeteringState, out: Collected, meter: _Meter, second: int, sent_ms: int) -> None:
+def _give_totals(state: MeteringState, out: Collected, meter: _Meter, second: int, is_slow: bool) -> None:
     """Of this meter and its partners, all as at one moment."""
-    meters = [state.meters[name] for name in meter.signs]
-    countings = [state.counting.get(name) or Counting(read_ms=sent_ms) for name in meter.signs]
-    shifts = to_one_moment(countings, [each.flow_kg_h for each in meters])
-    for each, (shift_kg, doubt_kg), (total_slot, step_slot, serial_slot) in zip(
-        meters, shifts, meter.totals, strict=True
-    ):
+    shifts = {}
+    if is_slow and meter.partners:
+        countings = [state.counting.get(name) or Counting(read_ms=state.total_ms[name]) for name in meter.signs]
+        shifts = dict(
+            zip(meter.signs, to_one_moment(countings, [state.meters[n].flow_kg_h for n in meter.signs]), strict=True)
+        )
+    for name, total_slot, step_slot, serial_slot in meter.totals:
+        each, (shift_kg, doubt_kg) = state.meters[name], shifts.get(name, (0.0, 0.0))
         total_kg, step_kg = each.total_kg + shift_kg, each.total_step_kg + doubt_kg
         if not each.alarms and not isnan(total_kg + step_kg):
             out.readings += (second, total_slot, total_kg, second, step_slot, step_kg)
@@ -264,6 +268,8 @@ def _give_totals(state: MeteringState, out: Collected, meter: _Meter, second: in
 
 def _is_read(flow: Pace, now_ms: int) -> bool:
     """Whether a flow is read often enough to be used, and is not overdue."""
+    if flow.is_steady and now_ms - (flow.read_ms or 0) <= _MAX_SKEW_MS:  # the usual case, and a quick one
+        return True
     return flow.sweep_ms <= SLOWEST_RATE_MS and not _is_silent(flow.read_ms, now_ms, flow.sweep_ms)
 
 

@@ -27,6 +27,7 @@ class Pace(Struct):
     pauses_ms: list[int] = []
     burst_ms: int = 0  # since the last pause
     is_interrupted: bool = False  # by a failure since the last reading, so this interval shows no pace
+    is_steady: bool = False  # all that it remembers is fast, so another fast reading changes nothing
 
     @property
     def is_known(self) -> bool:
@@ -54,6 +55,7 @@ class Pace(Struct):
                 self.pauses_ms, self.burst_ms = [], 0
             usual_ms = max(_recurring(intervals_ms), _recurring(self.pauses_ms), min(intervals_ms))
             self.sweep_ms = usual_ms if usual_ms > _SLOW_MS else 0
+        self.is_steady = self.is_known and not self.pauses_ms and max(intervals_ms) <= _SLOW_MS
 
     def note_each_second(self, time_ms: int, may_pause: bool = True) -> None:
         """For a sender that may speak many times in a second."""
@@ -82,8 +84,12 @@ class DevicePace(Struct):
         paces, sweep_ms = self.registers, 0
         for name in names:
             pace = paces.get(name) or paces.setdefault(name, Pace())
-            pace.note(time_ms)
-            sweep_ms = pace.sweep_ms
+            # This runs for every register of every reply, so the usual case saves the call.
+            if pace.is_steady and not pace.is_interrupted and time_ms - (pace.read_ms or 0) <= _SLOW_MS:
+                pace.read_ms = time_ms
+            else:
+                pace.note(time_ms)
+                sweep_ms = pace.sweep_ms
         last_ms, self.read_ms = self.read_ms, time_ms
         if time_ms // 1000 == last_ms // 1000:
             return []
