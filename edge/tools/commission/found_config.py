@@ -85,11 +85,12 @@ def _meter(name: str, keys: Mapping[str, object], doubt: str | None) -> str:
 def _ecu_engines(findings: Sequence[Finding], tables: Tables) -> Iterator[str]:
     heard = [each for finding in findings for each in finding.engines]
     readable = [(port, e) for port, e in heard if e.protocol == ecu_protocol(tables[f"ports.{port}"]["protocol"])]
-    counted: dict[str, tuple[str, HeardEngine]] = {}
+    earlier: dict[str, tuple[str, HeardEngine]] = {}
     # Of two sources that may be one engine, the one with a fuel rate is counted.
     for port, engine in sorted(readable, key=lambda each: "reported_l_h" not in each[1].values):
         name = f"{port}_engine{engine.id}"
-        twins = [other for other, (at, each) in counted.items() if at != port and _may_be_one(engine, each)]
+        twins = [other for other, (at, each) in earlier.items() if at != port and _may_be_one(engine, each)]
+        earlier[name] = port, engine  # even if it is in doubt: the engineer may confirm it, and its double too
         text = _comment(f"{place_of(engine)}: {readings_of(engine.values)}.") + f"[engines.{name}]\n"
         text += _confirm(_ROLE) + 'role = "propulsion"\n' + _to_fill("rated_kw")
         ecu = f'ecu = {{ port = "{port}", id = {engine.id} }}\n'
@@ -101,7 +102,6 @@ def _ecu_engines(findings: Sequence[Finding], tables: Tables) -> Iterator[str]:
             )
             yield text + _off(ecu) + (shaft and "\n" + _off(shaft))
             continue
-        counted[name] = port, engine
         if engine.rivals:
             text += _confirm("that each engine has its own instance. Two devices gave this one, and were in conflict.")
         yield text + ecu + (shaft and "\n" + shaft)

@@ -145,17 +145,20 @@ def settings_to_try(endpoint: Endpoint, baud: int | None, parity: Parity | None)
     return [endpoint._replace(baud=each_baud, parity=each_parity) for each_baud, each_parity in settings]
 
 
-def survey_port(settings: list[Endpoint], silence_s: float, watch_s: float | None, show: Show) -> Survey:
+def survey_port(
+    settings: list[Endpoint], silence_s: float, watch_s: float | None, show: Show, while_silent: str = ""
+) -> Survey:
     """Try each setting until what is heard makes sense. Sends nothing. Raises PortError.
 
     `watch_s` is how long the user wants each to be listened to. Otherwise a port is silent after `silence_s`.
+    `while_silent` is shown for as long as nothing has come.
     """
     surveys: list[Survey] = []
     for endpoint in settings:
         # Garbled frames at one rate call for its other parity, and no other rate.
         if (best := next((each for each in surveys if each.has_master), None)) and best.endpoint.baud != endpoint.baud:
             continue
-        survey = _listen(endpoint, watch_s or silence_s, watch_s, show)
+        survey = _listen(endpoint, watch_s or silence_s, watch_s, show, while_silent)
         if survey.is_talker or (survey.has_master and not survey.is_garbled):
             return survey
         surveys.append(survey)
@@ -165,7 +168,7 @@ def survey_port(settings: list[Endpoint], silence_s: float, watch_s: float | Non
     return next((each for each in surveys if each.has_master), surveys[0])
 
 
-def _listen(endpoint: Endpoint, silence_s: float, watch_s: float | None, show: Show) -> Survey:
+def _listen(endpoint: Endpoint, silence_s: float, watch_s: float | None, show: Show, while_silent: str) -> Survey:
     with Port(endpoint._replace(is_listen_only=True)) as port:
         survey, shown_s = Survey(endpoint), -_GLANCE_S
         while survey.age_s < _enough_s(survey, silence_s, watch_s):
@@ -173,6 +176,7 @@ def _listen(endpoint: Endpoint, silence_s: float, watch_s: float | None, show: S
             if survey.age_s - shown_s >= _GLANCE_S:
                 shown_s, at = survey.age_s, f" at {endpoint.baud} baud" if endpoint.scheme == "serial" else ""
                 heard = survey.table() if survey.is_nmea else survey.traffic.table() if survey.has_master else []
+                heard += [while_silent] if while_silent and survey.busy_since_s is None else []
                 show("\n".join([f"Listening to {endpoint.url}{at}, for {shown_s:.0f} s so far", *heard]))
     return survey
 

@@ -35,7 +35,11 @@ def overview(config: Config, pipeline: Pipeline) -> Iterator[str]:
     for link in config.links:
         yield f"Link {link.name}: {link.wire_encoding}"
     yield f"Config id {pipeline.config_id}, model id {pipeline.model_id or 'none'}"
-    for notice in (*_notices(config), *pipeline.health().notices):
+    # No port was opened, so it says nothing that a controller has not been heard.
+    for notice in (
+        *_notices(config),
+        *(each for each in pipeline.health().notices if "not been heard yet" not in each),
+    ):
         yield f"Notice: {notice}"
 
 

@@ -33,9 +33,14 @@ from edge.tools.commission.probe_can import (
 from edge.tools.commission.probe_meters import read_configured_meters, scan_bus
 from edge.tools.commission.probe_nmea import add_nmea_tables, tell_nmea, tell_no_nmea
 from edge.tools.commission.probe_traffic import tell_configured_overheard, tell_overheard
+from edge.tools.commission.scanning import SpeaksUnasked
 
 # A CAN gateway is as silent as a free Modbus while its bus is off. Only the name of a USB one can tell them apart.
 _CAN_ADAPTER = re.compile(r"Actisense|NGT-1|iKonvert|Yacht.?Devices|YDNU|CANable|CANUSB", re.IGNORECASE)
+_BEFORE_SCAN = (
+    "If it stays silent, Modbus read requests will be sent to it. If it leads to a CAN gateway or an NMEA device, "
+    "press Ctrl-C, and switch that on or give --listen-only."
+)
 
 
 def probe_port(endpoint: Endpoint, number: int, hints: Hints, show: Show) -> Finding:
@@ -52,7 +57,13 @@ def probe_port(endpoint: Endpoint, number: int, hints: Hints, show: Show) -> Fin
 
 def _probe_stream(finding: Finding, endpoint: Endpoint, number: int, hints: Hints, show: Show) -> None:
     silence_s = SILENCE_S if endpoint.scheme == "udp" else SLOW_SILENCE_S
-    survey = survey_port(settings_to_try(endpoint, hints.baud, hints.parity), silence_s, hints.watch_s, show)
+    # With --addresses the engineer says that it is Modbus: these makers also sell plain RS-485 adapters.
+    is_can_adapter = (
+        not hints.addresses and endpoint.scheme == "serial" and _CAN_ADAPTER.search(stable_name(endpoint.url))
+    )
+    may_scan = not (is_can_adapter or endpoint.is_listen_only or endpoint.scheme == "udp")
+    settings = settings_to_try(endpoint, hints.baud, hints.parity)
+    survey = survey_port(settings, silence_s, hints.watch_s, show, _BEFORE_SCAN * may_scan)
     if survey.is_talker:
         if not _tell_talker(finding, survey):
             return
@@ -65,8 +76,9 @@ def _probe_stream(finding: Finding, endpoint: Endpoint, number: int, hints: Hint
         tell_no_nmea(finding, survey)
     elif survey.has_master:
         tell_overheard(finding, survey, f"bus{number}")
-    elif endpoint.scheme == "serial" and _CAN_ADAPTER.search(stable_name(endpoint.url)):
+    elif is_can_adapter:
         tell_silent_bus(finding, endpoint)
+        finding.lines.append("If this adapter leads to Modbus meters, name them with --addresses.")
     elif _is_free_bus(finding, survey, endpoint.is_listen_only):
         scan_bus(finding, endpoint, f"bus{number}", hints, show)
     if not (survey.bytes or finding.tables or any(IGNITION in line for line in finding.lines)):
@@ -160,6 +172,8 @@ def _noting_faults(finding: Finding, endpoint: Endpoint) -> Iterator[None]:
             finding.lines += [bring_up(endpoint), IGNITION]
     except AnotherMaster:
         finding.fail("another master: it spoke while we polled, so we stopped. Probe the port with --listen-only.")
+    except SpeaksUnasked:
+        finding.fail("speaks unasked: it began while we sent Modbus read requests, so we stopped. Probe it again now.")
 
 
 def _is_free_bus(finding: Finding, survey: Survey, is_listen_only: bool) -> bool:

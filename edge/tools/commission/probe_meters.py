@@ -66,7 +66,9 @@ def _tell_scan_faults(finding: Finding, scan: Scan) -> None:
             f"busy: address {scan.busy_at} or its gateway stayed busy, so the scan ended. Is another client on?"
         )
     if scan.line is None and not finding.exit_status:
-        finding.fail(f"no reply: the port is silent, and no Modbus device answered. {ADVICE['no reply']}")
+        finding.fail(
+            f"no reply: the port is silent, and no device answered our Modbus read requests. {ADVICE['no reply']}"
+        )
 
 
 def add_meter(finding: Finding, meter: MeterLine, guess: Guess, bus: str) -> None:

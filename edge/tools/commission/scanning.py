@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from drivers.flowmeters.profile import Read
-from drivers.modbus.master import BUSY, Framing, Master
+from drivers.modbus.master import BUSY, AnotherMaster, FrameKind, Framing, Master
 from drivers.ports.endpoint import Endpoint, Parity
 from drivers.ports.port import Port
 from edge.tools.commission.identify import identify
-from edge.tools.commission.listening import Show
+from edge.tools.commission.listening import Show, Survey
 from edge.tools.commission.meter_view import LATE_REPLY_S, PolledLine, outcome_of
 
 USUAL_ADDRESSES = (*range(1, 11), 247)
@@ -22,6 +22,11 @@ _PARITIES: tuple[Parity, ...] = ("even", "none", "odd")
 _LIKELY_SETTINGS = 6  # 19200 and 9600, at every parity
 # Any answer shows that a device is there, and a refusal is an answer.
 _KNOCK = Read(3, 3000, 2)
+_LATE_WAITS = 3  # a late reply comes once, and an instrument does not stop
+
+
+class SpeaksUnasked(Exception):
+    """A port that was silent has begun to send what no request of ours called for."""
 
 
 class Line(NamedTuple):
@@ -37,8 +42,17 @@ class Line(NamedTuple):
 
     @contextmanager
     def open(self) -> Iterator[Master]:
+        """Its master raises SpeaksUnasked at the first NMEA sentence or CAN frame, as when an ignition comes on."""
+        others = Survey(self.endpoint)
+
+        def watch(kind: FrameKind, data: bytes) -> None:
+            if kind == "junk":
+                others.take(data)
+                if others.is_nmea or others.has_frames:
+                    raise SpeaksUnasked
+
         with Port(self.endpoint) as port:
-            yield Master(port, self.framing, self.timeout_s, self.pause_s)
+            yield Master(port, self.framing, self.timeout_s, self.pause_s, watch)
 
 
 def lines_to_try(endpoint: Endpoint, baud: int | None, parity: Parity | None, timeout_s: float | None) -> list[Line]:
@@ -131,9 +145,22 @@ class Scan:
             return False
         if reply.outcome == "bad reply":
             # It may have been an earlier address's late reply.
-            master.wait(LATE_REPLY_S)
+            _await_quiet(master, line)
             reply = master.read(address, _KNOCK)
             self.heard_late |= reply.outcome == "no reply"
             if reply.outcome == "bad reply":
                 self.garbled.setdefault(line, []).append(address)
         return outcome_of(reply, line.framing) in ("data", "Modbus exception")
+
+
+def _await_quiet(master: Master, line: Line) -> None:
+    """Raises SpeaksUnasked. At another baud rate, a talker is known only because it does not fall silent."""
+    if line.endpoint.scheme != "serial":
+        master.wait(LATE_REPLY_S)
+        return
+    for _ in range(_LATE_WAITS):
+        if (traffic := master.listen(2 * LATE_REPLY_S)) == "master":
+            raise AnotherMaster
+        if traffic == "quiet":
+            return
+    raise SpeaksUnasked

@@ -14,6 +14,7 @@ from drivers.ports.endpoint import Endpoint
 from edge.records.events import HEADER, format_event
 from edge.records.types import Fuel
 from edge.sim.simulation import Simulation
+from edge.tools.commission import scanning
 from edge.tools.commission.finding import Hints
 from edge.tools.commission.found_config import whole_config
 from edge.tools.commission.probe import probe_configured, probe_port
@@ -164,6 +165,45 @@ def test_a_silent_usb_gateway_is_not_scanned_for_meters(tmp_path):
     with FarEnd(tmp_path / "usb-Actisense_NGT-1_2A1B3-if00-port0") as far:
         assert "must be written to" in probe(far.url)[1]
         assert not select.select([far.fd], [], [], 0)[0]
+        assert "no reply" in probe(far.url, addresses=[1], baud=9600, parity="none")[1]
+
+
+@pytest.mark.parametrize("is_listen_only", [False, True])
+def test_the_scan_is_announced_before_it_starts(tmp_path, is_listen_only):
+    warned = []
+    with FarEnd(tmp_path / "tty") as far:
+
+        def show(text):
+            if "will be sent" in text:
+                warned.append(not select.select([far.fd], [], [], 0)[0])
+
+        probe_port(Endpoint(far.url, is_listen_only=is_listen_only), 1, Hints(0.3, 9600, "none", [1]), show)
+    assert all(warned) and bool(warned) != is_listen_only
+
+
+@pytest.mark.parametrize(
+    "data",
+    [text(j1939()), f"{sentence('HEHDT,12.0,T')}\r\n".encode(), b"\xff\x80" * 20],
+    ids=["CAN", "NMEA", "other baud"],
+)
+def test_the_scan_stops_when_a_silent_port_begins_to_speak(tmp_path, monkeypatch, data):
+    monkeypatch.setattr(scanning, "LATE_REPLY_S", 0.3)
+    with FarEnd(tmp_path / "tty") as far:
+        os.set_blocking(far.fd, False)
+        with repeating(lambda: select.select([far.fd], [], [], 0)[0] and far.send(data)):
+            finding, said = probe(far.url, addresses=range(1, 4), baud=9600, parity="none", timeout_s=1)
+        assert said.startswith("speaks unasked") and finding.may_hide_engines
+        assert len(os.read(far.fd, 1000)) == 8  # the request that came before it spoke
+
+
+def test_an_engine_in_doubt_is_also_named_to_its_own_double(tmp_path):
+    written = whole_config(found_on(tmp_path, text(nmea2000(instance=2)), text(j1939()), text(j1939())))
+    assert "this is not ecu1_engine2 or ecu2_engine0 again" in written
+
+
+def test_check_opens_no_port_and_so_misses_no_controller(tmp_path):
+    (tmp_path / "vessel.toml").write_text(Simulation("workboat").config_text)
+    assert "heard" not in edge("check", "--config", tmp_path / "vessel.toml").stdout
 
 
 def test_an_engine_that_may_be_heard_on_two_ports_is_counted_once(tmp_path):
