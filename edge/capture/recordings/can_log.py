@@ -20,9 +20,11 @@ from edge.capture.recordings.nights import Batches, Stretches, across_nights
 from edge.capture.recordings.stamps import STAMP_FORMS
 from edge.errors import UserError
 from edge.records.events import CAN, NMEA, TICK, Event
+from edge.records.times import iso_time
 
 _SAMPLE_LINES = 2_000
 _MAX_LATE_MS = 2_000
+_TAIL_LINES = 50  # enough to hold some frames that we use
 
 
 class CanLog:
@@ -54,10 +56,13 @@ class CanLog:
         first_stamp = next((found["stamp"] for found in matches if found["stamp"]), "")
         self._is_time_of_day = first_stamp[2:3] == ":" or not self._has_colons
         self._line_ms = 0.0
+        self._unset_clock_ms = 0  # how far behind the stamps are that come before the logger's clock was set
         opening = next(filter(None, self._timed(head())), [])
         self._buses = list(dict.fromkeys(port for _, port, _, _ in opening))
         self.has_date = bool(opening) and opening[0][0] >= FIRST_DATED_MS
         told = first_told(self._timed(iter([sample]) if self.has_date else head()))
+        if opening and self.has_clock and not (self.has_date or told or self._is_time_of_day or self._are_stamps_gaps):
+            self._find_clock_setting(reread)
         self._told = None if self.has_date else told
         self.gps_start_ms = told.utc_ms - told.stamp_ms + opening[0][0] if told else None
         self._stretches = None
@@ -103,6 +108,29 @@ class CanLog:
                 "those before them. If several logs were joined into this file, give them as separate files."
             )
 
+    def _find_clock_setting(self, reread: Callable[[Callable[[Iterator[list[str]]], Batches]], Batches]) -> None:
+        """A logger with no clock battery starts in 1970, until the network gives it the time. That dates its start."""
+        before = None
+        for event in chain.from_iterable(reread(copy(self)._around_first_date)):
+            if event[0] < FIRST_DATED_MS:
+                before = event
+            elif before:
+                self._unset_clock_ms, self.has_date = event[0] - before[0], True
+                self.doubt = (
+                    f"its logger's clock was set at {iso_time(event[0] // 1000)}. The lines before that were dated "
+                    "back from it, which is wrong if the logger was off in between."
+                )
+                return
+
+    def _around_first_date(self, batches: Iterator[list[str]]) -> Batches:
+        """The events about each batch that ends with a date. Most such logs have none, so the rest are not parsed."""
+        before: list[str] = []
+        for lines in filter(None, batches):
+            tail = next(self._stamped([lines[-_TAIL_LINES:]]))
+            if sum(event[0] >= FIRST_DATED_MS for event in tail) > 1:  # one may be a stray
+                yield from self._timed([before + lines])
+            before = lines
+
     def _usual_rate(self, sample: list[str]) -> float:
         if not (paced := standard_duration_s(list(chain.from_iterable(self._stamped([sample]))))):
             raise UserError(
@@ -118,6 +146,11 @@ class CanLog:
 
     def _timed(self, batches: Iterable[list[str]]) -> Batches:
         stamped = self._stamped(batches)
+        if behind_ms := self._unset_clock_ms:
+            stamped = (
+                [(event[0] + behind_ms, *event[1:]) if event[0] < FIRST_DATED_MS else event for event in events]
+                for events in stamped
+            )
         return self._without_strays(across_nights(stamped, self._count_late) if self._is_time_of_day else stamped)
 
     def _count_late(self, count: int) -> None:

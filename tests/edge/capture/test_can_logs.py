@@ -152,3 +152,15 @@ def test_a_can_log_is_no_table_and_a_table_no_can_log(tmp_path):
     edge("clean", path, "--column", "engine0_rpm", "--out", tmp_path / "out")
     path.write_text("time,a,b,c,d,e,f\n" + "2026-03-03T12:00:00Z,2,900,9,255,1,20\n" * 9)
     assert len(read_table(path)) == 9
+
+
+@pytest.mark.parametrize("has_gps", [False, True])
+@pytest.mark.parametrize("set_at_s", [10, 900])
+def test_lines_from_before_the_loggers_clock_was_set_are_dated_back(tmp_path, set_at_s, has_gps):
+    lines = [
+        can.candump(at - UPTIME_MS * (at < NOON_MS + 1000 * set_at_s), text)
+        for at, text in traffic(range(set_at_s + 10), has_gps)
+    ]
+    rows, notices = replayed(tmp_path, lines)
+    assert rates(rows) == pytest.approx({second: second for second in range(set_at_s + 10)}, abs=0.5)
+    assert "1970" not in notices and (has_gps or "clock was set at" in notices)
