@@ -84,7 +84,9 @@ def _check_keys(raw: Any, info: inspect.Type, key: str, to_path: Any) -> None:
         options = [option for option in info.types if not isinstance(option, inspect.NoneType)]
         info = options[0] if len(options) == 1 else info
     if isinstance(info, inspect.LiteralType) and raw not in info.values:
-        raise BadKey(key, f"cannot be {raw!r}. {suggestion(str(raw), [str(value) for value in info.values])}")
+        choices = [str(value) for value in info.values]
+        fix = "Write the number with no quotes." if raw in choices else suggestion(str(raw), choices)
+        raise BadKey(key, f"cannot be {raw!r}. {fix}")
     if isinstance(info, inspect.DictType) and isinstance(raw, dict):
         for name, item in raw.items():
             _check_keys(item, info.value_type, f"{key}.{name}", to_path)

@@ -20,7 +20,7 @@ BURN_COLOURS = [[0, "#4f9fc0"], [0.35, "#8cc08a"], [0.65, "#eeb43f"], [1, "#cf3f
 
 
 def burn_chart(minutes: Minutes, edges_s: Times, zone: tzinfo) -> Figure:
-    """Measured and expected burn, over a band that shows what she was doing."""
+    """The burn, be it metered or reported, and the expected burn, over a band that shows what she was doing."""
     series = minute_series.series(minutes, edges_s)
     edges_ms = _wall_clock_ms(edges_s.tolist(), zone)
     title = f"{BURN_NAMES[minute_series.burn_channel(minutes)]}, kg/h"
@@ -28,7 +28,7 @@ def burn_chart(minutes: Minutes, edges_s: Times, zone: tzinfo) -> Figure:
     line["hovertemplate"] = "%{y:,.0f} kg/h"
     data: list[Figure] = [
         {**line, "name": "Expected", "y": series["expected_kg_h"].round(1), "line": _line("second", 1.2)},
-        {**line, "name": "Measured", "y": series["measured_kg_h"].round(1), "line": _line("accent", 1.6)},
+        {**line, "name": "Burn", "y": series["measured_kg_h"].round(1), "line": _line("accent", 1.6)},
     ]
     shares = np.nan_to_num([series[f"{name}_s"] for name in ACTIVITIES]) / np.diff(edges_s)
     if edges_s[1] - edges_s[0] == 60:  # a bar this thin cannot show shares

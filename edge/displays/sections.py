@@ -122,7 +122,7 @@ def chart_sections(history: History) -> Iterator[Section]:
     edges_s = history.edges_s()
     step = {60: "minute", 900: "quarter of an hour", 3600: "hour"}.get(edges_s[1] - edges_s[0], "day")
     chart = charts.burn_chart(history.minutes, edges_s, history.source.zone)
-    yield Section(f"Measured against expected, each {step}", [chart])
+    yield Section(f"Burn against expected, each {step}", [chart])
     track, per_mile = charts.track_chart(history.minutes), charts.per_mile_chart(history.minutes)
     yield Section("Track, coloured by burn", [track or "No position was recorded."], half=True)
     yield Section("Fuel per mile in transit", [per_mile or "No whole minute of transit was metered."], half=True)

@@ -23,7 +23,7 @@ function putTotal(id, litres) {
   put(id, figure(litres?.total));
   const parts = ["estimated", "reported", "recovered"].filter((kind) => litres?.[kind] >= 0.5);
   const notes = parts.map((kind) => `${figure(litres[kind])} L ${kind}`);
-  if (litres?.missing_s >= 30) notes.unshift(`${figure(litres.missing_s / 60)} min missing`);
+  if (litres?.missing_s >= 30) notes.unshift(`${figure(litres.missing_s / 60)} engine-min missing`);
   put(`${id}-note`, notes.join(", "));
 }
 

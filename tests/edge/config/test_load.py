@@ -53,6 +53,11 @@ rated_rpm = 300
         ("siemens-mass6000", "micro-motion", "meters.spill.units: are set at this meter's keypad"),
         ("address = 2", 'address = 2\nunits = { mass_flow = "kg/hr" }', "mass_flow cannot be in 'kg/hr'; use one of"),
         ("address = 2", "address = 2\nregisters.density.adress = 9", "registers.density.adress: unknown key"),
+        (
+            "address = 2",
+            'address = 2\nregisters.density.function = "3"',
+            "cannot be '3'. Write the number with no quotes.",
+        ),
         ('"S0"', '"port"', "the RPM sentence's letter and number"),
         ("tug-7", "tug/#", "goes into MQTT topics"),
         ("Europe/Lisbon", "Lisbon", "timezone 'Lisbon' is unknown"),

@@ -102,7 +102,7 @@ def running(config):
 
 def test_the_skipper_reads_litres_then_dashes_as_a_meter_and_then_the_service_are_lost(browser, tmp_path):
     shown = {"burn": "520", "propulsion": "500", "expected": "450", "speed": "10.4", "advice": "8.1", "wind": "20"}
-    shown |= {"trip-note": "12 min missing"}
+    shown |= {"trip-note": "12 engine-min missing"}
     shown |= {"trip": "210", "today": "1,334", "today-note": "30 L estimated, 4 L recovered", "clock": "12:00"}
     shown |= {"burn-note": "50.0 L per mile", "engines": "500main20gen", "shafts": "201main", "health": "All well"}
     with running(config_with(tmp_path)) as (bridge, records), visit(browser, bridge.url, ["net::ERR_"]) as page:
