@@ -43,14 +43,17 @@ class OwnCheck(Struct, array_like=True):
         # A stopped engine often gives no rate at all, or keeps its last one. Only a rate that lives contradicts it.
         if is_stopped and (self.rises_at_rest < _ALIVE_RISES or not burn_l_h > 0):
             return 0.0, rpm
-        has_lost_speed = is_stopped or (isnan(rpm) and self.has_speed)
         self.has_speed |= not isnan(rpm)
-        if is_rpm_frozen or (burn_l_h == 0 and rpm > 0):
-            is_frozen = self.unchanged_s > _CUT_OFF_S
-        else:
-            is_frozen = (has_lost_speed and self.unchanged_s > _STALE_S) or (is_main and self.moved_s > _LAG_S)
-        is_plain_zero = burn_l_h == 0 and not rpm > 0 and not is_rpm_frozen
-        return nan if is_frozen and not is_plain_zero else burn_l_h, nan if is_stopped else rpm
+        is_stuck = self._is_stuck(rpm, is_rpm_frozen, is_main)
+        return nan if is_stuck else burn_l_h, nan if is_stopped else rpm
+
+    def _is_stuck(self, rpm: float, is_rpm_frozen: bool, is_main: bool) -> bool:
+        is_turning = rpm >= STOPPED_RPM
+        if is_rpm_frozen or (self.burn_l_h == 0 and is_turning):
+            return self.unchanged_s > _CUT_OFF_S
+        if is_turning:
+            return is_main and self.moved_s > _LAG_S
+        return self.has_speed and self.burn_l_h > 0 and self.unchanged_s > _STALE_S
 
     def _follow(self, burn_l_h: float, rpm: float) -> None:
         if rpm >= STOPPED_RPM or burn_l_h == 0:
