@@ -128,11 +128,15 @@ def relation_of(one: Interval, other: Interval, engine: Engine) -> Relation:
 
 
 def _relation_without_totalisers(one: Interval, other: Interval) -> Relation:
-    """Figures that agree prove nothing, since an engine burns much the same in any two minutes."""
+    """Figures that are merely close prove nothing, since an engine burns much the same in any two minutes."""
     if "missing" in (one.fuel.kind, other.fuel.kind):
         return Relation.SAME_FUEL
     if one.closing and other.closing and one.closing.reading_kg.keys().isdisjoint(other.closing.reading_kg):
         return Relation.OTHER_METERS
+    # Two measurements that agree to a tenth of a gram come from the same readings.
+    first, second = ((each.fuel.start_s, each.fuel.end_s, each.fuel.kind, each.fuel.fuel_kg) for each in (one, other))
+    if first == second and one.fuel.kind == "measured":
+        return Relation.SAME_FUEL
     # A long interval only sums up time that its gateway did not watch, as after a restore.
     is_summing_up = other.length_s > 60 and one.fuel.engine == other.fuel.engine
     return Relation.SAME_FUEL if is_summing_up else Relation.UNKNOWN

@@ -174,6 +174,13 @@ def test_an_engine_with_no_meter(lite):
     assert total_kg(intervals) == pytest.approx(240, abs=0.1) and holds(intervals, 0, 3000, 300)
 
 
+def test_two_gateways_that_measured_exactly_the_same_raise_no_doubt_without_totalisers(lite):
+    minutes = [replace(fuel, totalisers_kg={}) for fuel in TrueEngine().minutes(0, 600)]
+    lite.add("tug-01", [*minutes, *(replace(fuel, fuel_l=fuel.fuel_l + 0.001) for fuel in minutes)])
+    intervals = timeline(lite)
+    assert total_kg(intervals) == pytest.approx(60) and not any(map(is_in_doubt, intervals))
+
+
 def test_minutes_with_no_totalisers_may_be_other_fuel_though_their_figures_agree(lite):
     engine = TrueEngine()
     sent = [*engine.minutes(0, 3000), *engine.minutes(3000, 6000, ahead_s=-1800)]
