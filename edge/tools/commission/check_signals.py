@@ -49,10 +49,8 @@ def check_health(trial: Trial, meter: str) -> Result:
     health = trial.column(f"{meter}/health")
     lacks_flow = (health == OK) & np.isnan(trial.column(f"{meter}_flow_kg_h"))
     # It takes two sweeps to learn another master's pace.
-    share, unwell_s = (
-        float(np.mean(~np.isnan(health[min(2 * trial.sweep_s, len(health) // 2) :]))),
-        int(np.sum((health > OK) | lacks_flow)),
-    )
+    learnt = slice(min(2 * trial.sweep_s, len(health) // 2), None)
+    share, unwell_s = float(np.mean(~np.isnan(health[learnt]))), int(np.sum(health > OK) + np.sum(lacks_flow[learnt]))
     if share < HEARD_SHARE:
         return Result("health", meter, "fail", f"answered {share:.0%} of the time. Try `edge probe --config`.")
     if unwell_s > FAULTY_SHARE * len(health):

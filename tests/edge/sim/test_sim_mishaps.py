@@ -174,7 +174,7 @@ def test_in_a_blackout_the_meters_count_only_from_their_own_boot():
 
 
 class Host(HostTime):
-    """A machine with no network time, whose elapsed time is the true time."""
+    """A machine with a hardware clock and no network time, whose elapsed time is the true time."""
 
     def __init__(self, now_ms, error_ms):
         self.now_ms, self._error_ms = now_ms, error_ms
@@ -186,7 +186,7 @@ class Host(HostTime):
         return self.now_ms + self._error_ms
 
     def has_working_rtc(self):
-        return False
+        return True
 
     def is_synchronised(self):
         return False
@@ -214,7 +214,8 @@ def test_a_boot_is_recorded_as_the_real_gateways_clock_would(fault, boot_s, erro
     real = [event for event in real if event[2] in ("boot", "clock")]
     ours = [event for _, heard in recording for event in heard if event[1] == "-"]
     assert [event[0] for event in ours] == pytest.approx([event[0] for event in real], abs=1000)
-    assert [event[3] for event in ours[1:]] == [event[3] for event in real[1:]]
+    # The simulator leaves out the two minutes for which a real gateway tries a GPS that nothing confirms.
+    assert [event[3] for event in ours[1:]] == [event[3].removesuffix("-unproven") for event in real[1:]]
     assert [event[3].split()[1] for event in ours[1:]] == sources
 
 
