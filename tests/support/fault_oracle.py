@@ -144,12 +144,13 @@ def _record_breaches(case):
     ashore, near_s = set(facts_of(case.ashore)), case.truth.start_s
     made = set(case.made)
     apart = {fact for fact in made if case.is_rightly_kept_apart(*fact[:2])}
-    keys = {fact[:2] for fact in ashore | apart}
+    kept = ashore | apart
+    keys = {fact[:2] for fact in kept}
     lost, heard_s = defaultdict(set), set()
     for kind, time_s, detail in case.held:
         if kind == "heard":
             heard_s.update(range(time_s, detail))
-        elif not (kind.startswith("fuel") or (kind, time_s) in keys or _has_rival(kind, time_s, made, ashore)):
+        elif not (kind.startswith("fuel") or (kind, time_s) in keys or _has_rival(kind, time_s, made, kept)):
             lost[kind].add(time_s)
     for kind, times_s in lost.items():
         yield "lost from a disk", f"{kind}: {_times_text(times_s, near_s)}"
@@ -167,7 +168,7 @@ def _record_breaches(case):
 
 
 def _has_rival(kind, start_s, made, ashore):
-    """Of two gateways' trips or alerts that overlap, shore keeps one."""
+    """Of two gateways' trips or alerts that overlap, shore keeps one, which the office may then remove."""
     if kind in ("row", "minute"):
         return False
     end_s = max((fact[2] for fact in made if fact[:2] == (kind, start_s) and fact[2]), default=math.inf)

@@ -146,7 +146,9 @@ class Timeline:
 
     def _dated(self, interval: Interval) -> list[Interval]:
         state, skipped = self.state, []
-        if state.end_s is not None and abs(interval.start_s - state.end_s) > MAX_JUMP_S:
+        # If all of the present span lies well ahead, its date was false, and must not keep the true date out.
+        is_before_span = state.start_s is not None and interval.end_s < state.start_s - _LONG_OFF_S
+        if state.end_s is not None and (is_before_span or abs(interval.start_s - state.end_s) > MAX_JUMP_S):
             self._change_date(interval, state.end_s)
         elif (off_s := state.long_off_s) and off_s[0] <= interval.start_s < off_s[1] - _LONG_OFF_S:
             start_s, state.start_s, state.long_off_s = state.start_s or 0, off_s[1], None

@@ -67,3 +67,11 @@ def test_a_clock_that_jumps_and_soon_jumps_back_leaves_no_trace(config, step_s):
     main, _ = accounts(config, plant)
     main.assert_each_holds(plant.burnt_kg["main"])
     assert (main.causes, main.intervals[-1].end_s) == ("", NOON_S + 1300)
+
+
+def test_an_account_that_began_a_day_ahead_goes_on_at_the_true_date(config):
+    plant = Plant().boot(error_s=86_400).run(900).set_clock(-86_400).run(1500)
+    fuel = [each for each in of_type(run_pipeline(config, plant.events), Fuel) if each.engine == "main"]
+    today = [each for each in fuel if each.end_s <= plant.time_s]
+    assert sum(each.end_s - each.start_s for each in today) >= 1500
+    assert sum(each.fuel_kg for each in fuel) == pytest.approx(plant.true_kg["main"], rel=0.002)
