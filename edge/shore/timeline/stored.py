@@ -10,7 +10,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, or_, select, text, true
+from sqlalchemy import ColumnElement, Connection, Table, exists, func, or_, select, text, true, union
 
 from edge.history.period import Span
 from edge.records.times import END_OF_TIME_S
@@ -25,6 +25,7 @@ from edge.shore.timeline.names import EngineKey
 from edge.shore.timeline.restated import is_as_announced, restate, without_clashes
 
 _GIVES_WAY = ("hole", "remainder")
+_FEW_ENGINES = 6
 BRIEF_COLUMNS = ("vessel", "start_s", "engine", "digest", "end_s", "replay", "engines_id", "derived")
 # Of the intervals that end before an arrival starts, only derived ones can be changed by it.
 _NEAR = overlapping(fuel, *BRIEF_COLUMNS, where=f"(derived <> '' OR derived = '' AND end_s - {REACH_S} >= :start_s)")
@@ -134,9 +135,17 @@ class StoredTimeline:
         span = min(times_s) - ANNOUNCED_WITHIN_S, self._connection.scalar(later) or END_OF_TIME_S
         self.resettle(self._some(IS_DERIVED, span))
         spans = [*((time_s, time_s) for time_s in times_s), *also]
-        for engine in self._engines.names.changed():
+        for engine in self._with_fuel(list(self._engines.names.changed())):
             self._resettle_around(engine, spans)
         self._to_restate += spans
+
+    def _with_fuel(self, engines: list[EngineKey]) -> list[EngineKey]:
+        """Of many, only those that have intervals: one search of all her fuel is cheaper than one for each of them."""
+        if len(engines) <= _FEW_ENGINES:
+            return engines
+        queries = (select(table.c.engine).where(table.c.vessel == self.vessel) for table in (fuel, overlapped_fuel))
+        names = set(self._connection.scalars(union(*queries)))
+        return [engine for engine in engines if not names.isdisjoint(self._engines.names.names_of(engine))]
 
     def _hours_with(self, firsts: set[tuple[tuple[str, bool], int]]) -> list[Span]:
         """Those in which an interval of one of these configs starts or ends. They are items of `Engines.firsts_s`."""
