@@ -83,6 +83,11 @@ def day_of(simulation, seed):
         events += recorded
     redater = Redater()
     records = pipeline.feed(redater.feed(events) + redater.flush()) + pipeline.finish()
+    return day_from(seed, simulation, burns, records, simulation.mixture.left_out)
+
+
+def day_from(seed, simulation, burns, records, left_out):
+    """`burns` has each second's true kg/h by engine."""
     fuel = sorted((record for record in records if isinstance(record, Fuel)), key=lambda each: each.start_s)
     engines = simulation.craft.engines
     return Day(
@@ -91,7 +96,7 @@ def day_of(simulation, seed):
         {engine: [each for each in fuel if each.engine == engine] for engine in engines},
         [record for record in records if isinstance(record, Alert)],
         simulation.faults,
-        simulation.mixture.left_out,
+        left_out,
         bool(simulation.craft.meters),
     )
 

@@ -2,18 +2,16 @@
 
 import tempfile
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from random import Random
 from struct import pack
 
 from edge.config.load import load_config
 from edge.records.events import NMEA, RX, TX
-from edge.records.types import Alert, Fuel
 from edge.sim.config_text import BUS
 from edge.sim.meters import is_silent, rtu_frame
 from tests.support.core import pipeline_for
-from tests.support.mishaps import Day
+from tests.support.mishaps import day_from
 
 
 @dataclass(frozen=True)
@@ -69,14 +67,5 @@ def overheard(simulation, habit, seed=1):
 
 def day_of(simulation, habit, seed=1):
     config, events, burns = overheard(simulation, habit, seed)
-    pipeline, engines = pipeline_for(config), simulation.craft.engines
-    records = pipeline.feed(events) + pipeline.finish()
-    fuel = sorted((record for record in records if isinstance(record, Fuel)), key=lambda each: each.start_s)
-    return Day(
-        seed,
-        {engine: [0.0, *accumulate(burn[engine] / 3600 for burn in burns)] for engine in engines},
-        {engine: [each for each in fuel if each.engine == engine] for engine in engines},
-        [record for record in records if isinstance(record, Alert)],
-        simulation.faults,
-        [],
-    )
+    pipeline = pipeline_for(config)
+    return day_from(seed, simulation, burns, pipeline.feed(events) + pipeline.finish(), left_out=[])
